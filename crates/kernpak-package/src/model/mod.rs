@@ -1,0 +1,16 @@
+//! What a package stores: kernels, their variants, and the code that those run.
+
+mod code;
+mod dtype;
+mod kernel;
+mod scalar;
+mod signature;
+mod target;
+
+pub use code::{Code, Entry, Format, ImageId, Needs, Place, Slot, SpecConstant};
+pub use dtype::DType;
+pub use kernel::{Binding, Effects, ForeignVariant, Grid, Kernel, Scratch, TensorMap, Variant};
+pub(crate) use scalar::parse_number;
+pub use scalar::{Number, Scalar};
+pub use signature::{Access, BufferType, MAX_RANK, Param, Type};
+pub use target::{Backend, Portability, Sm, Target, Version};

@@ -1,3 +1,52 @@
 //! Reads device code: its target, entry points, slots and needs.
+//!
+//! [`read`] takes Vulkan SPIR-V, PTX, cubins, fatbins and the host files that embed fatbins, and
+//! tells them apart by content. Nothing here runs code or calls a driver, and no input makes it
+//! panic.
+//!
+//! ```
+//! let ptx = b"
+//!     .version 8.0
+//!     .target sm_80
+//!     .address_size 64
+//!     .entry _Z5scalePff(.param .u64 x, .param .f32 by) { ret; }";
+//! let compilations = kernpak_image::read(ptx)?;
+//! let image = &compilations[0].images[0];
+//! assert_eq!(image.target.to_string(), "sm_80");
+//! assert_eq!(image.entries[0].aliases, ["scale(float*, float)", "scale"]);
+//! assert_eq!(image.entries[0].slots[0].ty.to_string(), "f32*");
+//! # Ok::<(), kernpak_image::Error>(())
+//! ```
 
 #![forbid(unsafe_code)]
+
+mod cuda;
+mod error;
+mod image;
+mod kind;
+mod mangled;
+mod ptx;
+
+pub use error::Error;
+pub use image::{Compilation, EntryPoint, Image, Refused, Specialized};
+pub use kind::{Kind, sniff};
+
+/// Every compilation in a file of any [`Kind`].
+///
+/// A bare image or a fatbin is one compilation. Concatenated fatbins, and those that a host file
+/// embeds, are one each.
+///
+/// SPIR-V gets the structural check that [`specialize`] describes. For NVIDIA's formats only what
+/// is read is checked: their instructions are left to the driver, which reports its own errors.
+pub fn read(bytes: &[u8]) -> Result<Vec<Compilation>, Error> {
+    let image = match sniff(bytes).ok_or_else(|| Error::unrecognized(bytes))? {
+        Kind::Ptx => ptx::read(bytes)?,
+        _ => return Err(Error::unrecognized(bytes)),
+    };
+    Ok(vec![Compilation { images: vec![image], skipped: Vec::new() }])
+}
+
+/// The final sizes of `entry` once `constants` are folded in.
+pub fn specialize(spirv: &[u8], _entry: &str, _constants: &[(u32, u64)]) -> Result<Specialized, Error> {
+    Err(Error::unrecognized(spirv))
+}

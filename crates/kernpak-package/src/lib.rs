@@ -3,10 +3,22 @@
 
 #![forbid(unsafe_code)]
 
+mod choice;
+mod contract;
+mod error;
 mod expr;
+mod file;
 mod model;
+#[doc(hidden)]
+pub mod plan;
+mod profile;
 mod text;
 
+pub use choice::{Choice, Fit, Verdict};
+pub use contract::{ContractError, Part};
+pub use error::Error;
 pub use expr::Expr;
+pub use file::{Compression, Package, PackageBuilder, write_atomically};
 pub use model::*;
+pub use profile::{Limits, Profile};
 pub use text::{SyntaxError, did_you_mean, is_identifier};

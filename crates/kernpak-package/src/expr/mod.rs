@@ -1,6 +1,10 @@
 //! The expression language of guards, bindings, shapes and geometry.
 
+mod compile;
+mod machine;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,6 +12,9 @@ use std::sync::Arc;
 
 use crate::model::Number;
 use crate::text::{SyntaxError, stored_as_text};
+pub(crate) use compile::{Names, Sort, Symbol, Typed, Value, compile};
+pub use machine::{Fault, Program, Register, Registers, Test};
+pub(crate) use machine::{Operand, REGISTER_COUNT};
 use syntax::{Kind, Node};
 
 /// A parsed expression, such as `n % 4 == 0 && aligned(x, 16)`. It displays as it was written.

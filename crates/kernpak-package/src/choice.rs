@@ -1,0 +1,316 @@
+//! Which of a kernel's images a device can run, and why not the others.
+
+use std::cmp::Reverse;
+use std::fmt;
+
+use crate::contract::ContractError;
+use crate::model::{
+    Backend, Binding, Code, Format, Grid, Kernel, Place, Portability, Sm, Target, Variant, Version,
+};
+use crate::plan::{Fill, Formula, Scope, VariantPlan};
+use crate::profile::{PROPERTIES, Profile};
+
+/// The verdict on each image of a kernel for one device, in the order that a launch tries them.
+///
+/// It displays as a table, one image a line.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Choice {
+    /// The verdicts.
+    pub verdicts: Vec<Verdict>,
+}
+
+/// Whether one image of one variant suits a device.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The variant's label.
+    pub label: String,
+    /// The positions of the variant in its kernel and of the code in that variant. A variant that
+    /// this release cannot read has none.
+    pub position: Option<(usize, usize)>,
+    /// The image's target and format, as in `sm_90 cubin`.
+    pub image: String,
+    /// How it would be built, or why it is passed over.
+    pub outcome: Result<Fit, String>,
+}
+
+/// What follows from running some code on a device.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Fit {
+    /// The work-group size, unless each call decides it.
+    pub block: Option<[u32; 3]>,
+    /// The specialization constants to set: each id with its value's bits.
+    pub constants: Vec<(u32, u64)>,
+    /// Whether guards remain that only a call can decide.
+    pub guarded: bool,
+}
+
+impl Choice {
+    /// Judges every image of `kernel` for `device`.
+    pub fn new(kernel: &Kernel, device: &Profile) -> Result<Self, ContractError> {
+        let scope = Scope::new(kernel, Some(device))?;
+        let mut verdicts = Vec::new();
+        for (index, variant) in kernel.variants.iter().enumerate() {
+            let plan = VariantPlan::new(kernel, index, &scope)?;
+            let mut images: Vec<_> = variant.code.iter().enumerate().collect();
+            // Machine code needs no compiling, and the newest target uses the most of the device.
+            images.sort_by_key(|(_, code)| (code.format != Format::Cubin, Reverse(code.target)));
+            verdicts.extend(images.into_iter().map(|(position, code)| Verdict {
+                label: variant.label.clone(),
+                position: Some((index, position)),
+                image: format!("{} {}", code.target, code.format),
+                outcome: Judge { variant, plan: &plan, code, device }.fit(),
+            }));
+        }
+        verdicts.extend(kernel.foreign.iter().map(|variant| Verdict {
+            label: variant.label.clone(),
+            position: None,
+            image: "unknown".into(),
+            outcome: Err(format!("needs the feature `{}` of a later kernpak", variant.feature)),
+        }));
+        Ok(Self { verdicts })
+    }
+
+    /// The labels between which a launch must choose, because several variants fit and nothing
+    /// says that they are interchangeable. Empty if there is no such doubt.
+    pub fn ambiguous(&self, kernel: &Kernel) -> Vec<&str> {
+        let is_distinct = |verdict: &&Verdict| {
+            verdict
+                .position
+                .and_then(|(index, _)| kernel.variants.get(index))
+                .is_some_and(|variant| variant.distinct)
+        };
+        let fitting = self.verdicts.iter().filter(|verdict| verdict.outcome.is_ok());
+        let mut labels: Vec<_> = fitting.filter(is_distinct).map(|verdict| verdict.label.as_str()).collect();
+        labels.dedup();
+        if labels.len() > 1 { labels } else { Vec::new() }
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let widest =
+            |width: fn(&Verdict) -> usize| self.verdicts.iter().map(width).max().unwrap_or(0).min(80);
+        let (labels, images) = (widest(|verdict| verdict.label.len()), widest(|verdict| verdict.image.len()));
+        for (row, Verdict { label, image, outcome, .. }) in self.verdicts.iter().enumerate() {
+            let outcome = outcome.as_ref().err().map_or("fits", String::as_str);
+            write!(f, "{}  {label:labels$}  {image:images$}  {outcome}", if row == 0 { "" } else { "\n" })?;
+        }
+        Ok(())
+    }
+}
+
+struct Judge<'a> {
+    variant: &'a Variant,
+    plan: &'a VariantPlan,
+    code: &'a Code,
+    device: &'a Profile,
+}
+
+type Judged<T = ()> = Result<T, String>;
+
+fn within(needed: u64, available: impl Into<u64>, what: &str) -> Judged {
+    let available = available.into();
+    if needed <= available {
+        Ok(())
+    } else {
+        Err(format!("needs {needed} {what}; the device has {available}"))
+    }
+}
+
+impl Judge<'_> {
+    fn fit(&self) -> Judged<Fit> {
+        self.check_target()?;
+        self.check_features()?;
+        self.check_slots()?;
+        self.check_properties()?;
+        if let Some(guard) = self.plan.guards.iter().find(|guard| guard.program.as_constant() == Some(0)) {
+            return Err(format!("needs `{}`", guard.source));
+        }
+        let dynamic = self.plan.shared.as_ref().and_then(|bytes| bytes.program.as_constant()).unwrap_or(0);
+        let shared = self.code.entry.needs.shared_bytes.saturating_add(dynamic.max(0) as u64);
+        within(shared, self.device.limits.shared_bytes, "bytes of shared memory")?;
+        self.check_cluster()?;
+        let mut constants = self.constants()?;
+        let block = self.block(&mut constants)?;
+        self.check_subgroups(block)?;
+        let guarded = self.plan.guards.iter().any(|guard| guard.program.as_constant().is_none());
+        Ok(Fit { block, constants, guarded })
+    }
+
+    fn check_target(&self) -> Judged {
+        match (self.code.target, self.device.target) {
+            (Target::Cuda(built), Target::Cuda(device)) => {
+                check_architecture(built, self.code.format, device.capability)?
+            }
+            (Target::Vulkan(built), Target::Vulkan(device)) if built > device => {
+                return Err(format!("needs Vulkan {built}; the device has {device}"));
+            }
+            (Target::Vulkan(_), Target::Vulkan(_)) => {}
+            (built, _) => return Err(format!("is for the {} back end", built.backend())),
+        }
+        let needs = &self.code.entry.needs;
+        match (needs.driver, self.device.driver) {
+            (Some(needed), Some(driver)) if needed > driver => {
+                let isa = needs.isa.map(|isa| format!("is PTX {isa}, which ")).unwrap_or_default();
+                Err(format!("{isa}needs a CUDA {needed} driver; this one is {driver}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_features(&self) -> Judged {
+        if self.variant.cooperative && !self.device.cooperative {
+            return Err("needs cooperative launch, which the device lacks".into());
+        }
+        let Some(offered) = &self.device.features else { return Ok(()) };
+        let missing: Vec<_> =
+            self.code.entry.needs.features.difference(offered).map(String::as_str).collect();
+        if missing.is_empty() {
+            Ok(())
+        } else {
+            Err(format!("needs {}, which the device lacks", missing.join(", ")))
+        }
+    }
+
+    fn check_slots(&self) -> Judged {
+        let (layout, limits) = (&self.plan.layout, &self.device.limits);
+        let is_cuda = self.device.target.backend() == Backend::Cuda;
+        let direct = if is_cuda { "bytes of parameters" } else { "bytes of push constants" };
+        within(layout.direct_bytes as u64, limits.argument_bytes, direct)?;
+        let mut uniforms = 0;
+        for descriptor in &layout.descriptors {
+            within(u64::from(descriptor.set) + 1, limits.sets, "descriptor sets")?;
+            if let Some(range) = &descriptor.uniform {
+                within(range.len() as u64, limits.uniform_bytes, "bytes in a uniform block")?;
+                uniforms += 1;
+            }
+        }
+        within(uniforms, limits.uniform_blocks, "uniform blocks")?;
+        within(layout.descriptors.len() as u64 - uniforms, limits.storage_buffers, "storage buffers")?;
+        let passes_address = self.variant.slots.iter().zip(&self.plan.fills).any(|(slot, fill)| {
+            matches!(slot.place, Place::Push { .. } | Place::Uniform { .. })
+                && matches!(fill, Fill::Buffer { .. } | Fill::Scratch { .. })
+        });
+        let lacks = |feature| self.device.features.as_ref().is_some_and(|offered| !offered.contains(feature));
+        if passes_address && lacks("PhysicalStorageBufferAddresses") {
+            return Err("needs buffer device addresses, which the device lacks".into());
+        }
+        Ok(())
+    }
+
+    /// A real device must report every property that the contract reads.
+    fn check_properties(&self) -> Judged {
+        if self.device.name.is_none() {
+            return Ok(());
+        }
+        let variant = self.variant;
+        let grid = variant.grid.iter().flat_map(|(Grid::Groups(exprs) | Grid::Threads(exprs))| exprs);
+        let bound = variant.args.iter().flat_map(|binding| match binding {
+            Binding::Value(expr) => std::slice::from_ref(expr),
+            Binding::Scratch(scratch) => std::slice::from_ref(&scratch.bytes),
+            Binding::TensorMap(map) => &map.tile[..],
+            Binding::Raw(_) | Binding::Null => &[],
+        });
+        let sizes = variant.block.iter().chain(&variant.cluster).flatten().chain(&variant.shared);
+        let exprs = variant.when.iter().chain(grid).chain(bound).chain(sizes).chain(variant.spec.values());
+        let mut names = exprs.flat_map(|expr| expr.names());
+        match names.find(|name| PROPERTIES.contains(name) && self.device.property(name).is_none()) {
+            Some(name) => Err(format!("needs `{name}`, which the device does not report")),
+            None => Ok(()),
+        }
+    }
+
+    fn check_cluster(&self) -> Judged {
+        let declared = self.plan.cluster.as_ref().map(|axes| constant_axes(axes).unwrap_or([1; 3]));
+        let Some(cluster) = declared.or(self.code.entry.cluster) else { return Ok(()) };
+        if self.device.limits.cluster == 1 {
+            return Err("needs clusters, which came with compute capability 9.0".into());
+        }
+        within(volume(cluster), self.device.limits.cluster, "work-groups in a cluster")
+    }
+
+    fn constants(&self) -> Judged<Vec<(u32, u64)>> {
+        let mut constants = Vec::new();
+        for (id, dtype, Formula { program, source }) in &self.plan.spec {
+            // A profile with no product behind it may not know the property that this reads.
+            if self.device.name.is_some() || program.as_constant().is_some() {
+                let value =
+                    program.run(&mut Default::default()).map_err(|fault| format!("`{source}` {fault}"))?;
+                let bits = Fill::encode(value, *dtype);
+                constants
+                    .push((*id, bits.ok_or_else(|| format!("`{source}` does not fit a {dtype} constant"))?));
+            }
+        }
+        Ok(constants)
+    }
+
+    /// A constant that is set by id wins over `block`, which wins over the code's default.
+    fn block(&self, constants: &mut Vec<(u32, u64)>) -> Judged<Option<[u32; 3]>> {
+        let entry = &self.code.entry;
+        let declared = self.plan.block.as_ref().map(|axes| constant_axes(axes));
+        if declared == Some(None) && entry.block.is_some() && self.device.name.is_some() {
+            return Err("its `block` has no usable value on this device".into());
+        }
+        let Some(mut block) = declared.unwrap_or(entry.block) else { return Ok(None) };
+        for (axis, size) in block.iter_mut().enumerate() {
+            match (entry.block_ids[axis], entry.block) {
+                (Some(id), _) => match constants.iter().find(|(known, _)| *known == id) {
+                    Some((_, bits)) => *size = u32::try_from(*bits).unwrap_or(u32::MAX),
+                    None => constants.push((id, (*size).into())),
+                },
+                (None, Some(built)) if built[axis] != *size => {
+                    return Err(format!("was compiled for a block of {built:?}, not {size} on axis {axis}"));
+                }
+                _ => {}
+            }
+            if *size == 0 {
+                return Err("has an empty block".into());
+            }
+            let what = format!("threads on axis {} of a block", ['x', 'y', 'z'][axis]);
+            within((*size).into(), self.device.limits.block[axis], &what)?;
+        }
+        within(volume(block), self.device.limits.threads, "threads in a block")?;
+        Ok(Some(block))
+    }
+
+    fn check_subgroups(&self, block: Option<[u32; 3]>) -> Judged {
+        let Some(size) = self.variant.subgroup_size else { return Ok(()) };
+        if !self.device.subgroup_sizes.contains(&size) {
+            let offered: Vec<_> = self.device.subgroup_sizes.iter().map(u32::to_string).collect();
+            let offered = if offered.is_empty() { "no fixed size".into() } else { offered.join(", ") };
+            return Err(format!("needs subgroups of {size}; the device has {offered}"));
+        }
+        let subgroups = block.map_or(0, |block| volume(block).div_ceil(size.into()));
+        within(subgroups, self.device.limits.subgroups, "subgroups in a block")
+    }
+}
+
+fn constant_axes(axes: &[Formula; 3]) -> Option<[u32; 3]> {
+    let [x, y, z] = axes.each_ref().map(|axis| u32::try_from(axis.program.as_constant()?).ok());
+    Some([x?, y?, z?])
+}
+
+fn volume(size: [u32; 3]) -> u64 {
+    size.into_iter().fold(1, |volume, axis| volume.saturating_mul(axis.into()))
+}
+
+fn check_architecture(built: Sm, format: Format, device: Version) -> Judged {
+    let from = built.capability;
+    let same_major = device.major == from.major && device >= from;
+    // 10.1 is a family of its own, which CUDA 13 renumbered to 11.0.
+    let same_family = same_major && (device == from || ![device, from].contains(&Version::new(10, 1)));
+    match built.portability {
+        Portability::Exact if device != from => Err(format!("runs only on compute capability {from}")),
+        Portability::Family if !same_family => {
+            Err(format!("runs only within the family of compute capability {from}"))
+        }
+        Portability::Forward if format == Format::Cubin && !same_major => {
+            Err(format!("runs only on compute capability {from} and later {}.x", from.major))
+        }
+        Portability::Forward if device < from => Err(format!("needs compute capability {from} or later")),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,104 @@
+//! Whether a kernel's contract is well formed and agrees with its code.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use crate::model::Kernel;
+use crate::plan::{Scope, VariantPlan};
+use crate::text::SyntaxError;
+
+/// The part of a contract that is at fault. Lists give the position within them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Part {
+    /// The kernel or the variant as a whole.
+    Whole,
+    Param(usize),
+    /// The list of bindings, whose length is wrong.
+    Args,
+    Arg(usize),
+    When(usize),
+    Grid(usize),
+    Block(usize),
+    Shared,
+    Cluster(usize),
+    Cooperative,
+    Dependent,
+    SubgroupSize,
+    /// The specialization constant with this id.
+    Spec(u32),
+}
+
+/// A contract that is malformed or disagrees with its code.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub struct ContractError {
+    /// The kernel's name.
+    pub kernel: String,
+    /// The position and label of the variant, unless the signature is at fault.
+    pub variant: Option<(usize, String)>,
+    /// Which part of it.
+    pub part: Part,
+    /// Where in that part's expression, in bytes.
+    pub offset: usize,
+    /// What was found and what was wanted.
+    pub message: String,
+}
+
+impl ContractError {
+    pub(crate) fn new(part: Part, message: impl Into<String>) -> Self {
+        Self { kernel: String::new(), variant: None, part, offset: 0, message: message.into() }
+    }
+
+    pub(crate) fn syntax(part: Part, error: SyntaxError) -> Self {
+        Self { offset: error.offset, ..Self::new(part, error.message) }
+    }
+
+    pub(crate) fn within(self, kernel: &Kernel, variant: Option<usize>) -> Self {
+        let variant = variant.map(|index| (index, kernel.variants[index].label.clone()));
+        Self { kernel: kernel.name.clone(), variant, ..self }
+    }
+}
+
+impl fmt::Display for ContractError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some((_, label)) = &self.variant {
+            write!(f, "variant `{}` of ", label.escape_debug())?;
+        }
+        write!(f, "kernel `{}`: {}", self.kernel.escape_debug(), self.message)
+    }
+}
+
+impl Kernel {
+    /// Checks that every name and expression makes sense, and that each variant's bindings and
+    /// geometry agree with what its code says.
+    pub fn validate(&self) -> Result<(), ContractError> {
+        let fail =
+            |variant, message: &str| Err(ContractError::new(Part::Whole, message).within(self, variant));
+        if !self.aliases.iter().chain([&self.name]).all(|name| is_printable(name)) {
+            return fail(None, "a name is empty or holds a control character");
+        }
+        if self.variants.is_empty() && self.foreign.is_empty() {
+            return fail(None, "it has no variants");
+        }
+        let scope = Scope::new(self, None)?;
+        let mut labels = HashSet::new();
+        for (index, variant) in self.variants.iter().enumerate() {
+            if !is_printable(&variant.label)
+                || !variant.code.iter().all(|code| is_printable(&code.entry.name))
+            {
+                return fail(Some(index), "its label or entry point is empty or holds a control character");
+            }
+            if !labels.insert(&variant.label) {
+                return fail(Some(index), "an earlier variant has the same label");
+            }
+            VariantPlan::new(self, index, &scope)?;
+        }
+        Ok(())
+    }
+}
+
+fn is_printable(name: &str) -> bool {
+    !name.is_empty() && !name.chars().any(char::is_control)
+}

@@ -1,0 +1,277 @@
+//! Runs compiled expressions: a few instructions over a register file, with no allocation.
+
+use crate::model::{DType, Number};
+
+/// A power of two, so that masking an index replaces a bounds check.
+pub(crate) const REGISTER_COUNT: usize = 2048;
+
+/// An index into [`Registers`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Register(pub(crate) u16);
+
+impl Register {
+    /// Never written, so that a constant is this register plus an offset.
+    pub(crate) const ZERO: Self = Self(0);
+
+    /// The register `count` places further on.
+    #[inline]
+    #[must_use]
+    pub fn plus(self, count: usize) -> Self {
+        Self(self.0.wrapping_add(count as u16))
+    }
+}
+
+/// The values of one call. Floats are kept as the bits of an `f64`.
+pub struct Registers(Box<[i64; REGISTER_COUNT]>);
+
+impl Default for Registers {
+    fn default() -> Self {
+        Self(Box::new([0; REGISTER_COUNT]))
+    }
+}
+
+impl Registers {
+    /// Reads a register.
+    #[inline]
+    pub fn get(&self, register: Register) -> i64 {
+        self.0[usize::from(register.0) % REGISTER_COUNT]
+    }
+
+    /// Writes a register.
+    #[inline]
+    pub fn set(&mut self, register: Register, value: i64) {
+        self.0[usize::from(register.0) % REGISTER_COUNT] = value;
+    }
+}
+
+/// Why an expression has no value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Fault {
+    #[error("overflows 64 bits")]
+    Overflow,
+    #[error("divides by zero")]
+    DivisionByZero,
+    #[error("shifts by less than 0 or more than 63 bits")]
+    Shift,
+    #[error("takes the logarithm of a number below 1")]
+    Logarithm,
+    #[error("gives a value that does not fit {0}")]
+    Narrowing(DType),
+}
+
+/// A register plus a constant. One of the two is always zero.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Operand {
+    pub register: Register,
+    pub constant: i64,
+}
+
+impl Operand {
+    pub fn constant(constant: i64) -> Self {
+        Self { register: Register::ZERO, constant }
+    }
+
+    pub fn register(register: Register) -> Self {
+        Self { register, constant: 0 }
+    }
+
+    pub fn as_constant(self) -> Option<i64> {
+        (self.register == Register::ZERO).then_some(self.constant)
+    }
+
+    #[inline]
+    fn read(self, registers: &Registers) -> i64 {
+        registers.get(self.register).wrapping_add(self.constant)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Opcode {
+    /// Gives the right operand.
+    Move,
+    /// Skips as many instructions as the right operand says, if the left is zero.
+    SkipUnless,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    DivideUp,
+    /// `Divide` and `DivideUp` by two to the power of the right operand.
+    DivideByPower,
+    DivideUpByPower,
+    /// Whether the operands have no bit in common.
+    Disjoint,
+    ShiftLeft,
+    ShiftRight,
+    And,
+    Or,
+    Xor,
+    Min,
+    Max,
+    Equal,
+    NotEqual,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+    NextPowerOfTwo,
+    Log2,
+    /// Refuses the bits of a `u64` that an `i64` cannot hold.
+    Unsigned,
+    Narrow(DType),
+    ToFloat,
+    Round(DType),
+    FloatAdd,
+    FloatSubtract,
+    FloatMultiply,
+    FloatDivide,
+    FloatMin,
+    FloatMax,
+    FloatEqual,
+    FloatLess,
+    FloatAtMost,
+    SquareRoot,
+}
+
+impl Opcode {
+    #[inline]
+    pub fn apply(self, a: i64, b: i64) -> Result<i64, Fault> {
+        let (x, y) = (f64::from_bits(a as u64), f64::from_bits(b as u64));
+        let float = |value: f64| value.to_bits() as i64;
+        let checked = |value: Option<i64>| value.ok_or(Fault::Overflow);
+        Ok(match self {
+            Self::Move | Self::SkipUnless => b,
+            Self::Add => checked(a.checked_add(b))?,
+            Self::Subtract => checked(a.checked_sub(b))?,
+            Self::Multiply => checked(a.checked_mul(b))?,
+            Self::Divide | Self::Remainder | Self::DivideUp if b == 0 => return Err(Fault::DivisionByZero),
+            Self::Divide => checked(a.checked_div(b))?,
+            Self::Remainder => a.wrapping_rem(b),
+            Self::DivideUp => checked(a.checked_div(b))? + i64::from(a % b != 0 && (a < 0) == (b < 0)),
+            Self::DivideByPower => (a + ((a >> 63) & ((1 << b) - 1))) >> b,
+            Self::DivideUpByPower => (a >> b) + i64::from(a & ((1 << b) - 1) != 0),
+            Self::Disjoint => (a & b == 0).into(),
+            Self::ShiftLeft | Self::ShiftRight if !(0..64).contains(&b) => return Err(Fault::Shift),
+            Self::ShiftLeft => checked((a << b >> b == a).then_some(a << b))?,
+            Self::ShiftRight => a >> b,
+            Self::And => a & b,
+            Self::Or => a | b,
+            Self::Xor => a ^ b,
+            Self::Min => a.min(b),
+            Self::Max => a.max(b),
+            Self::Equal => (a == b).into(),
+            Self::NotEqual => (a != b).into(),
+            Self::Less => (a < b).into(),
+            Self::AtMost => (a <= b).into(),
+            Self::Greater => (a > b).into(),
+            Self::AtLeast => (a >= b).into(),
+            Self::NextPowerOfTwo => checked((a.max(1) as u64).next_power_of_two().try_into().ok())?,
+            Self::Log2 => a.checked_ilog2().ok_or(Fault::Logarithm)?.into(),
+            Self::Unsigned => checked((a >= 0).then_some(a))?,
+            Self::Narrow(dtype) => Number::Int(a).encode(dtype).map(|_| a).ok_or(Fault::Narrowing(dtype))?,
+            Self::ToFloat => float(a as f64),
+            Self::Round(dtype) => float(round(x, dtype)?),
+            Self::FloatAdd => float(x + y),
+            Self::FloatSubtract => float(x - y),
+            Self::FloatMultiply => float(x * y),
+            Self::FloatDivide if y == 0.0 => return Err(Fault::DivisionByZero),
+            Self::FloatDivide => float(x / y),
+            Self::FloatMin => float(x.min(y)),
+            Self::FloatMax => float(x.max(y)),
+            Self::FloatEqual => (x == y).into(),
+            Self::FloatLess => (x < y).into(),
+            Self::FloatAtMost => (x <= y).into(),
+            Self::SquareRoot => float(x.sqrt()),
+        })
+    }
+}
+
+fn round(value: f64, dtype: DType) -> Result<f64, Fault> {
+    let bits = Number::Float(value).encode(dtype).ok_or(Fault::Narrowing(dtype))?;
+    Ok(Number::decode(bits, dtype).as_f64())
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Instruction {
+    pub opcode: Opcode,
+    pub result: Register,
+    pub left: Register,
+    pub right: Operand,
+}
+
+/// An expression that is ready to run.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Program {
+    pub(super) instructions: Box<[Instruction]>,
+    pub(super) result: Operand,
+}
+
+impl Program {
+    /// A program that gives `value`.
+    pub fn constant(value: i64) -> Self {
+        Self { instructions: Box::default(), result: Operand::constant(value) }
+    }
+
+    /// The value, if it does not depend on a call.
+    pub fn as_constant(&self) -> Option<i64> {
+        self.result.as_constant().filter(|_| self.instructions.is_empty())
+    }
+
+    /// The value for the call in `registers`.
+    #[inline]
+    pub fn run(&self, registers: &mut Registers) -> Result<i64, Fault> {
+        if !self.instructions.is_empty() {
+            self.execute(registers)?;
+        }
+        Ok(self.result.read(registers))
+    }
+
+    fn execute(&self, registers: &mut Registers) -> Result<(), Fault> {
+        let mut next = 0;
+        while let Some(instruction) = self.instructions.get(next) {
+            next += 1;
+            let (a, b) = (registers.get(instruction.left), instruction.right.read(registers));
+            match instruction.opcode {
+                Opcode::SkipUnless => next += if a == 0 { b as usize } else { 0 },
+                opcode => registers.set(instruction.result, opcode.apply(a, b)?),
+            }
+        }
+        Ok(())
+    }
+
+    /// The same condition without the interpreter, if it has one of the usual forms.
+    pub fn as_test(&self) -> Option<Test> {
+        let [Instruction { opcode, left, right, result }] = *self.instructions else { return None };
+        let constant = right.as_constant().filter(|_| self.result.register == result)?;
+        let (mask, least, greatest) = match opcode {
+            Opcode::Disjoint => (constant, 0, 0),
+            Opcode::Equal => (-1, constant, constant),
+            Opcode::AtMost => (-1, i64::MIN, constant),
+            Opcode::Less => (-1, i64::MIN, constant.checked_sub(1)?),
+            Opcode::AtLeast => (-1, constant, i64::MAX),
+            Opcode::Greater => (-1, constant.checked_add(1)?, i64::MAX),
+            _ => return None,
+        };
+        Some(Test { register: left, mask, least, span: greatest.abs_diff(least) })
+    }
+}
+
+/// Whether some bits of a register lie in a range: alignment, divisibility and bounds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Test {
+    register: Register,
+    mask: i64,
+    least: i64,
+    span: u64,
+}
+
+impl Test {
+    /// Whether it holds for the call in `registers`.
+    #[inline]
+    pub fn holds(&self, registers: &Registers) -> bool {
+        (registers.get(self.register) & self.mask).wrapping_sub(self.least) as u64 <= self.span
+    }
+}

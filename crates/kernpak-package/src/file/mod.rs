@@ -1,0 +1,35 @@
+//! The `.kpk` file. `docs/format.md` is its specification.
+
+mod atomic;
+mod block;
+mod builder;
+mod header;
+mod index;
+mod package;
+mod record;
+mod verify;
+
+pub use atomic::write_atomically;
+pub use builder::{Compression, PackageBuilder};
+pub use package::Package;
+
+/// Takes little-endian fields off the front of a slice.
+struct Fields<'a>(&'a [u8]);
+
+impl<'a> Fields<'a> {
+    fn bytes(&mut self, count: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..count)
+    }
+
+    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.bytes(N)?.try_into().ok()
+    }
+
+    fn u32(&mut self) -> Option<u32> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    fn u64(&mut self) -> Option<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+}

@@ -1,0 +1,182 @@
+//! Reading a package.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::fs::File;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::block::{BlockRef, Blocks, MOST_GROUP_BYTES, Source};
+use super::header::{Header, MAGIC, Root};
+use super::index::{self, Item};
+use super::record::{self, Location};
+use crate::Error;
+use crate::model::{ImageId, Kernel};
+use crate::text::did_you_mean;
+
+/// How many names a failed look-up considers for its hint.
+const NAMES_FOR_A_HINT: usize = 2000;
+
+/// An open `.kpk` file. Reading one is always safe, and runs none of its code.
+///
+/// Opening reads the header and the root; everything else is read and checked when it is asked
+/// for. Clones share the file.
+#[derive(Clone)]
+pub struct Package(pub(super) Arc<Opened>);
+
+pub(super) struct Opened {
+    pub blocks: Blocks,
+    pub header: Header,
+    root: Root,
+}
+
+impl Package {
+    /// Opens the file at `path`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let io_error = |cause| Error::Io { action: "open", path: path.into(), cause };
+        let file = File::open(path).map_err(io_error)?;
+        let metadata = file.metadata().map_err(io_error)?;
+        if metadata.is_dir() {
+            return Err(io_error(std::io::ErrorKind::IsADirectory.into()));
+        }
+        Self::new(Blocks::new(Source::File(file, path.into()), metadata.len(), path.display().to_string()))
+    }
+
+    /// Opens a package in memory, at any alignment: a `Vec<u8>`, or `include_bytes!` with no copy.
+    pub fn from_bytes(bytes: impl Into<Cow<'static, [u8]>>) -> Result<Self, Error> {
+        let bytes = bytes.into();
+        let length = bytes.len() as u64;
+        Self::new(Blocks::new(Source::Memory(bytes), length, "the package".into()))
+    }
+
+    fn new(blocks: Blocks) -> Result<Self, Error> {
+        let (header, root) = Header::read(&blocks)?;
+        Ok(Self(Arc::new(Opened { blocks, header, root })))
+    }
+
+    /// Whether a file that begins with `start` is meant to be a package. Four bytes are enough.
+    pub fn recognizes(start: &[u8]) -> bool {
+        start.starts_with(&MAGIC[..4])
+    }
+
+    /// The name that its author gave it.
+    pub fn name(&self) -> Option<&str> {
+        self.0.root.name.as_deref()
+    }
+
+    /// The version that its author gave it.
+    pub fn version(&self) -> Option<&str> {
+        self.0.root.version.as_deref()
+    }
+
+    /// The size of the file.
+    pub fn stored_bytes(&self) -> u64 {
+        self.0.blocks.length
+    }
+
+    /// The names of its kernels, sorted.
+    pub fn kernel_names(&self) -> Result<Vec<String>, Error> {
+        self.names_under(record::KERNEL, usize::MAX)
+    }
+
+    /// The kernel with that name or, failing that, the only one with that alias.
+    pub fn kernel(&self, name: &str) -> Result<Kernel, Error> {
+        self.exact(name)?.map_or_else(|| self.only(name, self.aliased(name)?), Ok)
+    }
+
+    /// Like [`kernel`](Self::kernel), but where kernels share the alias, `label` tells them apart.
+    pub fn kernel_with_variant(&self, name: &str, label: &str) -> Result<Kernel, Error> {
+        let has_label = |kernel: &Kernel| kernel.variants.iter().any(|variant| variant.label == label);
+        match self.kernel(name) {
+            Err(ambiguous @ Error::Ambiguous { .. }) => match self.aliased(name)? {
+                kernels if kernels.iter().any(has_label) => {
+                    self.only(name, kernels.into_iter().filter(has_label).collect())
+                }
+                _ => Err(ambiguous),
+            },
+            result => result,
+        }
+    }
+
+    /// The bytes of an image, as its compiler wrote them.
+    pub fn image(&self, id: ImageId) -> Result<Vec<u8>, Error> {
+        let (blocks, location) = (&self.0.blocks, self.locate(id)?);
+        let group = self.get(&record::group_key(location.group))?.and_then(|bytes| BlockRef::decode(&bytes));
+        let group = group.ok_or_else(|| blocks.damaged(format!("group {} is missing", location.group)))?;
+        let group = blocks.read(&group, "a group of images", MOST_GROUP_BYTES)?;
+        let image = location.image(&group, id);
+        image
+            .map(<[u8]>::to_vec)
+            .ok_or_else(|| blocks.damaged(format!("image {id:.12} does not match its hash")))
+    }
+
+    /// The uncompressed size of an image, without reading it.
+    pub fn image_bytes(&self, id: ImageId) -> Result<u64, Error> {
+        Ok(self.locate(id)?.bytes)
+    }
+
+    fn locate(&self, id: ImageId) -> Result<Location, Error> {
+        let location = self.get(&record::image_key(id))?.and_then(|bytes| Location::decode(&bytes));
+        location.ok_or_else(|| self.0.blocks.damaged(format!("image {id:.12} is missing")))
+    }
+
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        index::get(&self.0.blocks, &self.0.header.index, key)
+    }
+
+    fn exact(&self, name: &str) -> Result<Option<Kernel>, Error> {
+        let bytes = self.get(&record::kernel_key(name))?;
+        bytes.map(|bytes| record::decode_kernel(&self.0.blocks, name, &bytes)).transpose()
+    }
+
+    fn aliased(&self, alias: &str) -> Result<Vec<Kernel>, Error> {
+        let Some(bytes) = self.get(&record::alias_key(alias))? else { return Ok(Vec::new()) };
+        let missing = || self.0.blocks.damaged(format!("the alias `{alias}` names a missing kernel"));
+        let names = record::decode_names(&self.0.blocks, &bytes)?;
+        names.iter().map(|name| self.exact(name)?.ok_or_else(missing)).collect()
+    }
+
+    fn only(&self, name: &str, mut kernels: Vec<Kernel>) -> Result<Kernel, Error> {
+        if kernels.len() > 1 {
+            let describe = |kernel: &Kernel| match kernel.aliases.first().filter(|alias| *alias != name) {
+                Some(alias) => format!("{}  {alias}", kernel.name),
+                None => kernel.name.clone(),
+            };
+            return Err(Error::Ambiguous {
+                name: name.into(),
+                candidates: kernels.iter().map(describe).collect(),
+            });
+        }
+        if let Some(kernel) = kernels.pop() {
+            return Ok(kernel);
+        }
+        let names = self.names_under(record::KERNEL, NAMES_FOR_A_HINT)?;
+        let mut hint =
+            did_you_mean(name, names.iter().chain(&self.names_under(record::ALIAS, NAMES_FOR_A_HINT)?));
+        if hint.is_empty() && (1..=12).contains(&names.len()) {
+            hint = format!("; it has {}", names.join(", "));
+        }
+        Err(Error::NoKernel { origin: self.0.blocks.origin.clone(), name: name.into(), hint })
+    }
+
+    fn names_under(&self, prefix: &[u8], most: usize) -> Result<Vec<String>, Error> {
+        let mut names = Vec::new();
+        index::walk(&self.0.blocks, &self.0.header.index, prefix, &mut |item| {
+            if let Item::Entry { key, .. } = item {
+                let name =
+                    str::from_utf8(&key[prefix.len()..]).ok().filter(|name| !name.contains(char::is_control));
+                names.push(name.ok_or_else(|| self.0.blocks.damaged("a name is not printable text"))?.into());
+            }
+            Ok(if names.len() < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })?;
+        Ok(names)
+    }
+}
+
+impl fmt::Debug for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Package").field("origin", &self.0.blocks.origin).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,228 @@
+//! Compiles a variant's guards, geometry and bindings.
+
+use super::fill::Binder;
+use super::scope::Stage;
+use super::{ArgumentLayout, Fill, Scope};
+use crate::contract::{ContractError, Part};
+use crate::expr::{Expr, Program, Sort};
+use crate::model::{Backend, DType, Entry, Format, Grid, Kernel, Place, Type, Variant};
+
+const AXES: [char; 3] = ['x', 'y', 'z'];
+
+/// A compiled expression, with its text for errors.
+#[derive(Debug, Clone)]
+#[allow(missing_docs)]
+pub struct Formula {
+    pub program: Program,
+    pub source: Expr,
+}
+
+/// A variant, compiled. Axes that the contract leaves out are 1.
+#[derive(Debug, Clone)]
+#[allow(missing_docs)]
+pub struct VariantPlan {
+    /// The guards, split at each `&&`.
+    pub guards: Vec<Formula>,
+    pub grid: Option<[Formula; 3]>,
+    /// Whether `grid` counts threads rather than work-groups.
+    pub grid_in_threads: bool,
+    pub block: Option<[Formula; 3]>,
+    pub shared: Option<Formula>,
+    pub cluster: Option<[Formula; 3]>,
+    /// Each specialization constant that is set, with its id and type.
+    pub spec: Vec<(u32, DType, Formula)>,
+    /// One for each slot.
+    pub fills: Vec<Fill>,
+    pub layout: ArgumentLayout,
+}
+
+type Checked<T = ()> = Result<T, ContractError>;
+
+fn fail<T>(part: Part, message: impl Into<String>) -> Checked<T> {
+    Err(ContractError::new(part, message))
+}
+
+impl VariantPlan {
+    /// Compiles the variant of `kernel` at `index`.
+    pub fn new(kernel: &Kernel, index: usize, scope: &Scope) -> Checked<Self> {
+        Self::compile(kernel, &kernel.variants[index], scope)
+            .map_err(|error| error.within(kernel, Some(index)))
+    }
+
+    fn compile(kernel: &Kernel, variant: &Variant, scope: &Scope) -> Checked<Self> {
+        check_back_end(variant)?;
+        let mut guards = Vec::new();
+        for (index, guard) in variant.when.iter().enumerate() {
+            for part in guard.conjuncts() {
+                guards.push(scope.formula(&part, Stage::Arguments, Sort::Bool, Part::When(index))?);
+            }
+        }
+        let axes = |exprs: Option<&Vec<Expr>>, stage, least, part| {
+            exprs.map(|exprs| compile_axes(scope, exprs, stage, least, part)).transpose()
+        };
+        let grid = variant.grid.as_ref().map(|(Grid::Groups(exprs) | Grid::Threads(exprs))| exprs);
+        let block_is_built_in = variant.code.iter().any(|code| code.entry.block.is_some());
+        let block_stage = if block_is_built_in { Stage::Device } else { Stage::Arguments };
+        let shared =
+            variant.shared.as_ref().map(|expr| scope.formula(expr, Stage::Geometry, Sort::Int, Part::Shared));
+        let plan = Self {
+            guards,
+            grid: axes(grid, Stage::Arguments, 0, Part::Grid)?,
+            grid_in_threads: matches!(variant.grid, Some(Grid::Threads(_))),
+            block: axes(variant.block.as_ref(), block_stage, 1, Part::Block)?,
+            shared: shared.transpose()?,
+            cluster: axes(variant.cluster.as_ref(), Stage::Arguments, 1, Part::Cluster)?,
+            spec: compile_constants(variant, scope)?,
+            fills: compile_fills(kernel, variant, scope)?,
+            layout: ArgumentLayout::new(&variant.slots).or_else(|message| fail(Part::Whole, message))?,
+        };
+        for code in &variant.code {
+            check_geometry(variant, &code.entry)?;
+        }
+        Ok(plan)
+    }
+}
+
+fn check_back_end(variant: &Variant) -> Checked {
+    let Some(backend) = variant.code.first().map(|code| code.target.backend()) else {
+        return fail(Part::Whole, "it has no code");
+    };
+    let is_cuda = backend == Backend::Cuda;
+    for code in &variant.code {
+        if code.target.backend() != backend || (code.format == Format::Spirv) == is_cuda {
+            return fail(Part::Whole, "its images are for different back ends; give each its own variant");
+        }
+        if !is_cuda && code.entry.block.is_none() {
+            return fail(Part::Whole, "its shader has no work-group size");
+        }
+    }
+    for (index, slot) in variant.slots.iter().enumerate() {
+        let is_storage = matches!(slot.place, Place::Storage { .. });
+        if (slot.place == Place::Parameter) != is_cuda || is_storage && !matches!(slot.ty, Type::Buffer(_)) {
+            return fail(Part::Whole, format!("slot {index} is not one that {backend} code can have"));
+        }
+    }
+    let cuda_only = [
+        (
+            variant.shared.as_ref().is_some_and(|bytes| bytes.as_int() != Some(0)),
+            Part::Shared,
+            "dynamic shared memory",
+        ),
+        (variant.cluster.is_some(), Part::Cluster(0), "clusters"),
+        (variant.cooperative, Part::Cooperative, "cooperative launch"),
+        (variant.dependent, Part::Dependent, "dependent launch"),
+    ];
+    if let Some((_, part, what)) = cuda_only.into_iter().find(|(used, ..)| *used && !is_cuda) {
+        return fail(part, format!("{backend} has no {what}; set it on the CUDA variants alone"));
+    }
+    match variant.subgroup_size {
+        Some(size) if !size.is_power_of_two() => {
+            fail(Part::SubgroupSize, format!("subgroup_size is {size}, but must be a power of two"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn compile_axes(
+    scope: &Scope,
+    exprs: &[Expr],
+    stage: Stage,
+    least: i64,
+    part: fn(usize) -> Part,
+) -> Checked<[Formula; 3]> {
+    if !(1..=3).contains(&exprs.len()) {
+        return fail(part(0), format!("a size has one to three axes, not {}", exprs.len()));
+    }
+    let mut axes = [1; 3].map(Formula::constant);
+    for (axis, expr) in exprs.iter().enumerate() {
+        axes[axis] = scope.formula(expr, stage, Sort::Int, part(axis))?;
+        if expr.names().is_empty() && axes[axis].program.as_constant().is_some_and(|size| size < least) {
+            return fail(
+                part(axis),
+                format!("the size on axis {} is {expr}, but must be at least {least}", AXES[axis]),
+            );
+        }
+    }
+    Ok(axes)
+}
+
+fn compile_constants(variant: &Variant, scope: &Scope) -> Checked<Vec<(u32, DType, Formula)>> {
+    let mut constants = Vec::new();
+    for (&id, expr) in &variant.spec {
+        let mut declared = variant.code.iter().flat_map(|code| &code.entry.spec_constants);
+        let Some(dtype) = declared.find(|constant| constant.id == id).map(|constant| constant.dtype) else {
+            return fail(Part::Spec(id), format!("the code has no specialization constant {id}"));
+        };
+        let value = scope.formula(expr, Stage::Device, Sort::of(dtype), Part::Spec(id))?;
+        if expr.names().is_empty()
+            && value.program.as_constant().and_then(|value| Fill::encode(value, dtype)).is_none()
+        {
+            return fail(
+                Part::Spec(id),
+                format!("`{expr}` does not fit specialization constant {id}, a {dtype}"),
+            );
+        }
+        constants.push((id, dtype, value));
+    }
+    Ok(constants)
+}
+
+fn compile_fills(kernel: &Kernel, variant: &Variant, scope: &Scope) -> Checked<Vec<Fill>> {
+    if variant.args.len() != variant.slots.len() {
+        let slots = variant.slots.iter().map(|slot| match &slot.name {
+            Some(name) => format!("{name}: {}", slot.ty),
+            None => slot.ty.to_string(),
+        });
+        let (given, wanted, slots) = (variant.args.len(), slots.len(), slots.collect::<Vec<_>>().join(", "));
+        return fail(
+            Part::Args,
+            format!("`args` has {given} values, but the binary has {wanted} slots: ({slots})"),
+        );
+    }
+    let pairs = variant.slots.iter().zip(&variant.args).enumerate();
+    pairs.map(|(index, (slot, binding))| Binder { kernel, scope, index, slot }.bind(binding)).collect()
+}
+
+/// Compares the sizes that are written as numbers with those that the code was compiled for.
+fn check_geometry(variant: &Variant, entry: &Entry) -> Checked {
+    let literal =
+        |exprs: &Option<Vec<Expr>>, axis: usize| exprs.as_ref()?.get(axis).map_or(Some(1), Expr::as_int);
+    for (axis, name) in AXES.into_iter().enumerate() {
+        let sizes = [
+            (
+                "block",
+                &variant.block,
+                entry.block.filter(|_| entry.block_ids[axis].is_none()),
+                Part::Block(axis),
+            ),
+            ("cluster", &variant.cluster, entry.cluster, Part::Cluster(axis)),
+        ];
+        for (what, ours, theirs, part) in sizes {
+            if let (Some(ours), Some(theirs)) = (literal(ours, axis), theirs)
+                && ours != i64::from(theirs[axis])
+            {
+                return fail(
+                    part,
+                    format!("{what} is {ours} on axis {name}, but the code was compiled for {theirs:?}"),
+                );
+            }
+        }
+    }
+    let threads =
+        (0..3).try_fold(1_i64, |threads, axis| Some(threads.saturating_mul(literal(&variant.block, axis)?)));
+    if let (Some(threads), Some(most)) = (threads, entry.max_threads)
+        && threads > most.into()
+    {
+        return fail(
+            Part::Block(0),
+            format!("block has {threads} threads, but the code allows at most {most}"),
+        );
+    }
+    if variant.grid.is_some() && variant.block.is_none() && entry.block.is_none() {
+        return fail(
+            Part::Whole,
+            "the code does not fix its work-group size, so give one, as in `block = [256]`",
+        );
+    }
+    Ok(())
+}

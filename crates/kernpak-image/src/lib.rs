@@ -26,10 +26,12 @@ mod image;
 mod kind;
 mod mangled;
 mod ptx;
+mod spirv;
 
 pub use error::Error;
 pub use image::{Compilation, EntryPoint, Image, Refused, Specialized};
 pub use kind::{Kind, sniff};
+pub use spirv::specialize;
 
 /// Every compilation in a file of any [`Kind`].
 ///
@@ -40,13 +42,9 @@ pub use kind::{Kind, sniff};
 /// is read is checked: their instructions are left to the driver, which reports its own errors.
 pub fn read(bytes: &[u8]) -> Result<Vec<Compilation>, Error> {
     let image = match sniff(bytes).ok_or_else(|| Error::unrecognized(bytes))? {
+        Kind::Spirv => spirv::read(bytes)?,
         Kind::Ptx => ptx::read(bytes)?,
         _ => return Err(Error::unrecognized(bytes)),
     };
     Ok(vec![Compilation { images: vec![image], skipped: Vec::new() }])
-}
-
-/// The final sizes of `entry` once `constants` are folded in.
-pub fn specialize(spirv: &[u8], _entry: &str, _constants: &[(u32, u64)]) -> Result<Specialized, Error> {
-    Err(Error::unrecognized(spirv))
 }

@@ -102,7 +102,9 @@ impl<'a> Module<'a> {
                 ".address_size" => match tokens.integer::<u32>()? {
                     64 => {}
                     bits => {
-                        return Err(Kind::Ptx.unsupported(format_args!("{bits}-bit addresses"), "64-bit ones"));
+                        return Err(
+                            Kind::Ptx.unsupported(format_args!("{bits}-bit addresses"), "64-bit ones")
+                        );
                     }
                 },
                 ".entry" | ".func" => module.function(tokens, token == ".entry", is_external)?,

@@ -1,0 +1,241 @@
+//! A SPIR-V module, indexed by id.
+
+use std::collections::HashMap;
+
+use kernpak_package::Version;
+use spirv::{Capability, Decoration, LinkageType, Op, StorageClass};
+
+use super::instruction::{self, Instruction};
+use crate::{Error, Kind};
+
+/// The limit that the SPIR-V specification sets.
+const MAX_BOUND: u32 = 0x3f_ffff;
+
+/// The decorations that are read, and whether each has a value.
+const DECORATIONS: [(Decoration, bool); 12] = [
+    (Decoration::ArrayStride, true),
+    (Decoration::Binding, true),
+    (Decoration::Block, false),
+    (Decoration::BufferBlock, false),
+    (Decoration::BuiltIn, true),
+    (Decoration::DescriptorSet, true),
+    (Decoration::MatrixStride, true),
+    (Decoration::NonReadable, false),
+    (Decoration::NonWritable, false),
+    (Decoration::Offset, true),
+    (Decoration::RowMajor, false),
+    (Decoration::SpecId, true),
+];
+
+/// An id, or a member of the struct with that id.
+type Target = (u32, Option<u32>);
+
+pub(super) struct Module<'a> {
+    pub(super) version: Version,
+    pub(super) instructions: Vec<Instruction<'a>>,
+    /// The index of the first function's first instruction.
+    first_function: usize,
+    definitions: HashMap<u32, usize>,
+    names: HashMap<Target, usize>,
+    decorations: HashMap<(Target, u32), u32>,
+    /// The names of the ids that another module must define.
+    pub(super) imports: HashMap<u32, String>,
+}
+
+/// A variable of any scope.
+#[derive(Clone, Copy)]
+pub(super) struct Variable<'a> {
+    pub(super) id: u32,
+    pub(super) class: Option<StorageClass>,
+    /// The type of what it holds; 0 for an untyped variable that states none.
+    pub(super) ty: u32,
+    pub(super) initializer: Option<u32>,
+    pub(super) inst: Instruction<'a>,
+}
+
+impl<'a> Module<'a> {
+    /// Checks the header, the dialect and that no id is defined twice. `check` does the rest.
+    pub(super) fn parse(words: &'a [u32]) -> Result<Self, Error> {
+        let &[_, version, _, bound, schema] = words.first_chunk().unwrap_or(&[0; instruction::HEADER_WORDS]);
+        let version = match version.to_be_bytes() {
+            [0, 1, minor @ 0..=6, 0] => Version::new(1, minor.into()),
+            [0, major, minor, 0] => {
+                return Err(Kind::Spirv.unsupported(format_args!("version {major}.{minor}"), "1.0 to 1.6"));
+            }
+            _ => return Err(Kind::Spirv.malformed(4, format_args!("{version:#010x}"), "a version")),
+        };
+        if !(1..=MAX_BOUND).contains(&bound) {
+            let found = format!("an id bound of {bound}");
+            return Err(Kind::Spirv.malformed(12, found, format_args!("1 to {MAX_BOUND}")));
+        }
+        if schema != 0 {
+            return Err(Kind::Spirv.malformed(16, format_args!("schema {schema}"), 0));
+        }
+        let instructions = instruction::split(words)?;
+        let mut module = Self {
+            version,
+            first_function: instructions.iter().take_while(|inst| !inst.is(Op::Function)).count(),
+            instructions,
+            definitions: HashMap::new(),
+            names: HashMap::new(),
+            decorations: HashMap::new(),
+            imports: HashMap::new(),
+        };
+        if module.capabilities().any(|number| number == Capability::Kernel as u32) {
+            return Err(Error::KernelDialect);
+        }
+        (0..module.instructions.len()).try_for_each(|index| module.index(index, bound))?;
+        Ok(module)
+    }
+
+    fn index(&mut self, index: usize, bound: u32) -> Result<(), Error> {
+        let inst = self.instructions[index];
+        if let Some(id) = inst.result() {
+            if !(1..bound).contains(&id) {
+                return Err(
+                    inst.error(format_args!("defining %{id}"), format_args!("an id from 1 to below {bound}"))
+                );
+            }
+            if self.definitions.insert(id, index).is_some() {
+                return Err(inst.error(format_args!("defining %{id} again"), "one definition of each id"));
+            }
+        }
+        let (whole, member) = ((inst.word(0), None), (inst.word(0), Some(inst.word(1))));
+        match inst.op {
+            Some(Op::Name) => drop(self.names.insert(whole, index)),
+            Some(Op::MemberName) => drop(self.names.insert(member, index)),
+            Some(Op::Decorate) => self.decorate(whole, inst, 1)?,
+            Some(Op::MemberDecorate) => self.decorate(member, inst, 2)?,
+            Some(Op::GroupDecorate) => {
+                inst.tail(1).iter().for_each(|&id| self.apply_group(whole, (id, None)))
+            }
+            Some(Op::GroupMemberDecorate) => {
+                inst.tail(1)
+                    .chunks_exact(2)
+                    .for_each(|pair| self.apply_group(whole, (pair[0], Some(pair[1]))));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn decorate(&mut self, target: Target, inst: Instruction<'_>, at: usize) -> Result<(), Error> {
+        let number = inst.word(at);
+        if number == Decoration::LinkageAttributes as u32
+            && inst.operands.last() == Some(&(LinkageType::Import as u32))
+        {
+            self.imports.insert(target.0, inst.string(at + 1));
+        }
+        if let Some((decoration, has_value)) = DECORATIONS.iter().find(|(known, _)| *known as u32 == number) {
+            let (found, wanted) = (inst.tail(at + 1).len(), usize::from(*has_value));
+            if found != wanted {
+                return Err(inst.error(format_args!("{decoration:?} with {found} values"), wanted));
+            }
+            self.decorations.insert((target, number), inst.word(at + 1));
+        }
+        Ok(())
+    }
+
+    fn apply_group(&mut self, group: Target, target: Target) {
+        for (decoration, _) in DECORATIONS {
+            if let Some(&value) = self.decorations.get(&(group, decoration as u32)) {
+                self.decorations.insert((target, decoration as u32), value);
+            }
+        }
+    }
+
+    /// The instructions ahead of the functions.
+    pub(super) fn globals(&self) -> &[Instruction<'a>] {
+        &self.instructions[..self.first_function]
+    }
+
+    pub(super) fn all(&self, op: Op) -> impl Iterator<Item = &Instruction<'a>> {
+        self.globals().iter().filter(move |inst| inst.is(op))
+    }
+
+    pub(super) fn capabilities(&self) -> impl Iterator<Item = u32> {
+        self.all(Op::Capability).map(|inst| inst.word(0))
+    }
+
+    pub(super) fn definition(&self, id: u32) -> Option<&Instruction<'a>> {
+        self.definitions.get(&id).map(|&index| &self.instructions[index])
+    }
+
+    /// The definition of `id`, if it is an `op`.
+    pub(super) fn defined_by(&self, id: u32, op: Op) -> Option<&Instruction<'a>> {
+        self.definition(id).filter(|inst| inst.is(op))
+    }
+
+    /// The declaration of the type of the value `id`.
+    pub(super) fn type_of(&self, id: u32) -> Option<&Instruction<'a>> {
+        self.definition(self.definition(id)?.result_type()?)
+    }
+
+    /// Where the value `id` points, if it is a pointer.
+    pub(super) fn class_of(&self, id: u32) -> Option<StorageClass> {
+        self.type_of(id).filter(|ty| is_pointer(ty)).and_then(|ty| StorageClass::from_u32(ty.word(1)))
+    }
+
+    pub(super) fn variable(&self, id: u32) -> Option<Variable<'a>> {
+        let inst = *self.definition(id)?;
+        let (ty, initializer) = match inst.op? {
+            Op::Variable => (self.type_of(id)?.word(2), 3),
+            Op::UntypedVariableKHR => (inst.word(3), 4),
+            _ => return None,
+        };
+        let initializer = inst.operands.get(initializer).copied();
+        Some(Variable { id, class: StorageClass::from_u32(inst.word(2)), ty, initializer, inst })
+    }
+
+    pub(super) fn global_variables(&self) -> impl Iterator<Item = Variable<'a>> {
+        self.globals().iter().filter_map(|inst| self.variable(inst.result()?))
+    }
+
+    /// The instructions of the function `id`, from its `OpFunction` to before its end.
+    pub(super) fn function(&self, id: u32) -> &[Instruction<'a>] {
+        let rest = self.definitions.get(&id).map_or(&[][..], |&index| &self.instructions[index..]);
+        &rest[..rest.iter().take_while(|inst| !inst.is(Op::FunctionEnd)).count()]
+    }
+
+    /// The ids that `inst` uses. For an unknown opcode, that is every operand that could be one.
+    pub(super) fn uses(&self, inst: &Instruction<'_>) -> Vec<u32> {
+        let mut ids = inst.ids();
+        match inst.op {
+            None => ids.extend(inst.operands.iter().filter(|id| self.definitions.contains_key(id))),
+            // Other sets mix literals with their ids.
+            Some(Op::ExtInst)
+                if self.is_from_set(inst, "GLSL.std.450") || self.is_from_set(inst, "NonSemantic.") =>
+            {
+                ids.extend(inst.tail(4));
+            }
+            _ => {}
+        }
+        ids
+    }
+
+    /// Whether `inst` is an extended instruction of a set whose name starts with `prefix`.
+    pub(super) fn is_from_set(&self, inst: &Instruction<'_>, prefix: &str) -> bool {
+        inst.is(Op::ExtInst)
+            && self
+                .defined_by(inst.word(2), Op::ExtInstImport)
+                .is_some_and(|set| set.string(1).starts_with(prefix))
+    }
+
+    /// The debug name of `id` or of its member, unless that is absent or empty.
+    pub(super) fn name(&self, id: u32, member: Option<u32>) -> Option<String> {
+        let inst = self.instructions[*self.names.get(&(id, member))?];
+        Some(inst.string(1 + usize::from(member.is_some()))).filter(|name| !name.is_empty())
+    }
+
+    pub(super) fn decoration(&self, id: u32, member: Option<u32>, decoration: Decoration) -> Option<u32> {
+        self.decorations.get(&((id, member), decoration as u32)).copied()
+    }
+
+    pub(super) fn has(&self, id: u32, decoration: Decoration) -> bool {
+        self.decoration(id, None, decoration).is_some()
+    }
+}
+
+pub(super) fn is_pointer(ty: &Instruction<'_>) -> bool {
+    matches!(ty.op, Some(Op::TypePointer | Op::TypeUntypedPointerKHR))
+}

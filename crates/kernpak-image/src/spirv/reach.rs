@@ -1,0 +1,36 @@
+//! What a SPIR-V entry point statically uses.
+
+use std::collections::HashSet;
+
+use spirv::Op;
+
+use super::module::Module;
+
+pub(super) struct Reach {
+    /// The entry function and all that it may call.
+    pub(super) functions: Vec<u32>,
+    /// Every id that those use.
+    pub(super) ids: HashSet<u32>,
+}
+
+impl Reach {
+    pub(super) fn new(module: &Module<'_>, entry: u32) -> Self {
+        let mut reach = Self { functions: Vec::new(), ids: HashSet::new() };
+        let mut pending = vec![entry];
+        while let Some(id) = pending.pop() {
+            if !reach.ids.insert(id) {
+                continue;
+            }
+            if module.defined_by(id, Op::Function).is_some() {
+                reach.functions.push(id);
+                // Debug information names variables without using them.
+                let code =
+                    module.function(id).iter().filter(|inst| !module.is_from_set(inst, "NonSemantic.Shader"));
+                pending.extend(code.flat_map(|inst| module.uses(inst)));
+            } else if let Some(variable) = module.variable(id) {
+                pending.extend(variable.initializer);
+            }
+        }
+        reach
+    }
+}

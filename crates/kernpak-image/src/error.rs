@@ -43,11 +43,20 @@ impl Error {
         };
         Self::Unrecognized { found }
     }
+
+    pub(crate) fn within(self, member: impl Display) -> Self {
+        Self::Member { member: member.to_string(), error: Box::new(self) }
+    }
 }
 
 impl Kind {
     pub(crate) fn malformed(self, offset: usize, found: impl Display, wanted: impl Display) -> Error {
         Error::Malformed { kind: self, offset, found: found.to_string(), wanted: wanted.to_string() }
+    }
+
+    pub(crate) fn bad_elf(self, offset: u64, file: &[u8], error: object::Error) -> Error {
+        let found = format!("damage ({error}) in {} bytes", file.len());
+        self.malformed(offset.try_into().unwrap_or(usize::MAX), found, "a whole ELF file")
     }
 
     pub(crate) fn unsupported(self, found: impl Display, wanted: impl Display) -> Error {

@@ -20,8 +20,11 @@
 
 #![forbid(unsafe_code)]
 
+mod cubin;
 mod cuda;
 mod error;
+mod fatbin;
+mod host;
 mod image;
 mod kind;
 mod mangled;
@@ -36,7 +39,8 @@ pub use spirv::specialize;
 /// Every compilation in a file of any [`Kind`].
 ///
 /// A bare image or a fatbin is one compilation. Concatenated fatbins, and those that a host file
-/// embeds, are one each.
+/// embeds, are one each. In a host file, repeats are left out, and so is relocatable code whose
+/// kernels the file also holds linked.
 ///
 /// SPIR-V gets the structural check that [`specialize`] describes. For NVIDIA's formats only what
 /// is read is checked: their instructions are left to the driver, which reports its own errors.
@@ -44,7 +48,9 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Compilation>, Error> {
     let image = match sniff(bytes).ok_or_else(|| Error::unrecognized(bytes))? {
         Kind::Spirv => spirv::read(bytes)?,
         Kind::Ptx => ptx::read(bytes)?,
-        _ => return Err(Error::unrecognized(bytes)),
+        Kind::Cubin => cubin::read(bytes)?,
+        Kind::Fatbin => return fatbin::read(bytes, &mut fatbin::Budget::for_file(bytes)),
+        Kind::Host => return host::read(bytes),
     };
     Ok(vec![Compilation { images: vec![image], skipped: Vec::new() }])
 }

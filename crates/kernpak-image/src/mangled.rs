@@ -40,9 +40,8 @@ pub(crate) struct Demangled {
 impl Demangled {
     /// `None` unless `symbol` is the Itanium name of a function.
     pub(crate) fn new(symbol: &str) -> Option<Self> {
-        if !symbol.starts_with("_Z") {
-            return None;
-        }
+        let symbol =
+            Some(without_file_prefix(symbol).unwrap_or(symbol)).filter(|name| name.starts_with("_Z"))?;
         let limits = ParseOptions::default().recursion_limit(RECURSION_LIMIT);
         let parsed = Symbol::new_with_options(symbol, &limits).ok()?;
         let render = |options: DemangleOptions| {
@@ -61,7 +60,8 @@ impl Demangled {
         let base = split_outside_brackets(&self.name, "::").pop().unwrap_or_default();
         let scope = &self.name[..self.name.len() - base.len()];
         let plain = base.split('<').next().unwrap_or_default();
-        let full = format!("{}({})", self.name, self.params);
+        let full =
+            if self.exact { format!("{}({})", self.name, self.params().join(", ")) } else { String::new() };
         let mut aliases = Vec::new();
         for alias in [full, self.name.clone(), format!("{scope}{plain}"), base.into(), plain.into()] {
             if !alias.is_empty() && !aliases.contains(&alias) {
@@ -102,8 +102,15 @@ impl Demangled {
 /// Whether `symbol` may expand a pack through a pattern, as in `T*...`. The demangler applies the
 /// pattern to the last type alone, so the others would be misread.
 fn expands_a_pattern(symbol: &str) -> bool {
-    symbol.split("Dp").skip(1).any(|rest| rest.starts_with(['P', 'R', 'O', 'K', 'V', 'r', 'N', 'S']))
-        || symbol.split("Dp").skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    let is_pattern = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit() || "PROKVrNS".contains(c));
+    // `J` opens a pack of template arguments, and `Dp` an expansion.
+    symbol.split_once('J').is_some_and(|(_, rest)| rest.split("Dp").skip(1).any(is_pattern))
+}
+
+/// The name behind the prefix that keeps a `static` kernel apart in relocatable code.
+fn without_file_prefix(symbol: &str) -> Option<&str> {
+    let (length, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse::<usize>().ok()?..)?.strip_prefix('_')
 }
 
 fn param_type(param: &str, binary: &Type) -> Type {

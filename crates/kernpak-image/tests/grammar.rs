@@ -73,5 +73,5 @@ fn the_operand_table_follows_the_grammar() {
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(path, render()).unwrap();
     }
-    assert!(include_str!("../src/spirv/grammar.rs") == render(), "{path} was stale; UPDATE=1 rewrites it");
+    assert!(std::fs::read_to_string(path).unwrap() == render(), "{path} is stale; UPDATE=1 rewrites it");
 }

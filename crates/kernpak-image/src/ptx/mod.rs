@@ -18,6 +18,11 @@ pub(crate) fn starts(bytes: &[u8]) -> bool {
     Tokens::new(bytes).next() == Ok(".version")
 }
 
+/// The text without the NUL bytes that may end it.
+pub(crate) fn without_padding(text: &[u8]) -> &[u8] {
+    &text[..text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+}
+
 pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
     let mut tokens = Tokens::new(bytes);
     tokens.expect(".version")?;

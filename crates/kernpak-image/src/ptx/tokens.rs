@@ -17,8 +17,7 @@ pub(super) struct Tokens<'a> {
 impl<'a> Tokens<'a> {
     pub(super) fn new(text: &'a [u8]) -> Self {
         let start = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
-        let length = text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-        Self { text: &text[..length], start, end: start }
+        Self { text: super::without_padding(text), start, end: start }
     }
 
     pub(super) fn next(&mut self) -> Result<&'a str, Error> {

@@ -1,11 +1,16 @@
 //! What a mangled C++ name says of a kernel: readable names and parameter types.
 
-use std::fmt;
+use std::{fmt, thread};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use kernpak_package::{Access, DType, Type};
 
-const RECURSION_LIMIT: u32 = 160;
+/// The most stack that a level of the demangler's recursion takes, in an unoptimized build.
+const STACK_PER_LEVEL: usize = 64 << 10;
+/// Deep enough for most names, and safe on the caller's stack.
+const SHALLOW: u32 = 20;
+/// For the names that template libraries make. It needs a thread with a stack to match.
+const DEEP: u32 = 256;
 /// Substitutions let a short symbol stand for a text of exponential length.
 const MAX_TEXT: usize = 1 << 17;
 
@@ -42,11 +47,20 @@ impl Demangled {
     pub(crate) fn new(symbol: &str) -> Option<Self> {
         let symbol =
             Some(without_file_prefix(symbol).unwrap_or(symbol)).filter(|name| name.starts_with("_Z"))?;
-        let limits = ParseOptions::default().recursion_limit(RECURSION_LIMIT);
+        Self::parse(symbol, SHALLOW).or_else(|| {
+            let builder = thread::Builder::new().stack_size(2 * DEEP as usize * STACK_PER_LEVEL);
+            thread::scope(|scope| {
+                builder.spawn_scoped(scope, || Self::parse(symbol, DEEP)).ok()?.join().ok()?
+            })
+        })
+    }
+
+    fn parse(symbol: &str, depth: u32) -> Option<Self> {
+        let limits = ParseOptions::default().recursion_limit(depth);
         let parsed = Symbol::new_with_options(symbol, &limits).ok()?;
         let render = |options: DemangleOptions| {
             let mut text = Bounded(String::new());
-            let options = options.no_return_type().recursion_limit(RECURSION_LIMIT);
+            let options = options.no_return_type().recursion_limit(depth);
             parsed.structured_demangle(&mut text, &options).ok().map(|()| text.0)
         };
         let name = render(DemangleOptions::new().no_params())?;

@@ -19,7 +19,7 @@ pub(super) fn check(module: &Module<'_>) -> Result<(), Error> {
     for function in
         module.instructions[module.globals().len()..].split_inclusive(|inst| inst.is(Op::FunctionEnd))
     {
-        calls.extend(checker.function(function)?.map(|callees| (function[0].word(1), callees)));
+        calls.extend(checker.function(function)?);
     }
     for inst in &module.instructions {
         checker.operands(inst)?;
@@ -27,7 +27,7 @@ pub(super) fn check(module: &Module<'_>) -> Result<(), Error> {
     for entry in module.all(Op::EntryPoint) {
         let function = module.function(entry.word(1));
         if !function.first().is_some_and(|inst| inst.is(Op::Function))
-            || !function.get(1).is_some_and(|inst| !inst.is(Op::FunctionParameter))
+            || function.get(1).is_none_or(|inst| inst.is(Op::FunctionParameter))
         {
             return Err(entry.error(
                 format_args!("naming %{}", entry.word(1)),
@@ -194,8 +194,8 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Checks instructions that run through an `OpFunctionEnd`, and returns the functions they call.
-    fn function(&self, instructions: &[Instruction<'_>]) -> Result<Option<Vec<u32>>, Error> {
+    /// Checks instructions that run through an `OpFunctionEnd`, and returns the function's id and callees.
+    fn function(&self, instructions: &[Instruction<'_>]) -> Result<Option<(u32, Vec<u32>)>, Error> {
         let Some(start) = instructions.iter().position(|inst| !self.is_note(inst)) else { return Ok(None) };
         let (head, rest) = (&instructions[start], &instructions[start + 1..]);
         if !head.is(Op::Function) {
@@ -245,7 +245,7 @@ impl<'a> Checker<'a> {
         if !has_body && !self.module.imports.contains_key(&head.word(1)) {
             return Err(head.error("with no body", "a block, or an Import linkage"));
         }
-        Ok(Some(callees))
+        Ok(Some((head.word(1), callees)))
     }
 
     /// Whether `inst` is debug information, which may stand outside blocks.

@@ -129,8 +129,14 @@ impl Edges {
                 continue;
             }
             let sources = self.sources.get(&id).map_or(&[][..], Vec::as_slice);
-            // Each call runs the whole function on its own arguments.
-            if !certain || sources.len() == 1 || module.defined_by(id, Op::FunctionParameter).is_some() {
+            let is_certain = match module.definition(id).and_then(|inst| inst.op) {
+                // Each call runs the whole function on its own arguments,
+                Some(Op::FunctionParameter) => true,
+                // but a result leads back to the arguments of every call.
+                Some(Op::Function) => false,
+                _ => sources.len() == 1,
+            };
+            if is_certain || !certain {
                 pending.extend(sources);
             }
         }

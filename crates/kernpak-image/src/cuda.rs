@@ -12,8 +12,8 @@ pub(crate) fn driver_provides(symbol: &str) -> bool {
     CALLS.contains(&symbol) || PREFIXES.iter().any(|prefix| symbol.starts_with(prefix))
 }
 
-/// Whether this global is one that compilers make and nothing writes: a string, an initializer or
-/// a table of the math library. They live in writable memory all the same.
+/// Whether this global is one that nothing writes: a string, an initializer, a table of the math
+/// library, or a tag object from NVIDIA's headers. They live in writable memory all the same.
 pub(crate) fn is_literal(symbol: &str) -> bool {
     const PREFIXES: [&str; 9] = [
         "$str",
@@ -26,7 +26,9 @@ pub(crate) fn is_literal(symbol: &str) -> bool {
         "assertFunc_",
         "printfFormat_",
     ];
-    PREFIXES.iter().any(|prefix| symbol.starts_with(prefix))
+    let is_tag =
+        symbol.contains("_INTERNAL_") && ["4cuda3std", "6thrust"].iter().any(|scope| symbol.contains(scope));
+    is_tag || PREFIXES.iter().any(|prefix| symbol.starts_with(prefix))
 }
 
 /// A kernel with the parameters that its binary gives, and whatever its mangled name adds.

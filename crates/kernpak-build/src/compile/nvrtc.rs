@@ -1,0 +1,213 @@
+//! CUDA C++ through NVRTC, loaded at run time.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem;
+use std::path::{Path, PathBuf};
+use std::ptr;
+
+use libloading::Library;
+
+use super::tool::{self, Environment};
+use super::{Goal, Output, folder_of, headers, read_source};
+use crate::Error;
+use crate::input::children;
+
+pub(super) const NAME: &str = "NVRTC";
+pub(super) const VARIABLE: &str = "KERNPAK_NVRTC";
+
+/// Each library, newest first, and the folder that holds it within a Python environment.
+const RELEASES: [(&str, &str); 2] =
+    [("libnvrtc.so.13", "nvidia/cu13/lib"), ("libnvrtc.so.12", "nvidia/cuda_nvrtc/lib")];
+
+type Program = *mut c_void;
+type Strings = *const *const c_char;
+/// A call that gives a size in bytes, and one that fills a buffer of that size.
+type Getter =
+    (unsafe extern "C" fn(Program, *mut usize) -> c_int, unsafe extern "C" fn(Program, *mut c_char) -> c_int);
+
+/// The calls of `nvrtc.h` that are in use.
+pub(super) struct Nvrtc {
+    create:
+        unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> c_int,
+    compile: unsafe extern "C" fn(Program, c_int, Strings) -> c_int,
+    destroy: unsafe extern "C" fn(*mut Program) -> c_int,
+    error_string: unsafe extern "C" fn(c_int) -> *const c_char,
+    count_architectures: unsafe extern "C" fn(*mut c_int) -> c_int,
+    list_architectures: unsafe extern "C" fn(*mut c_int) -> c_int,
+    log: Getter,
+    ptx: Getter,
+    cubin: Getter,
+    includes: Vec<PathBuf>,
+}
+
+impl Nvrtc {
+    pub fn find(environment: &Environment) -> Result<Option<Self>, String> {
+        let toolkits: Vec<_> = environment.cuda_homes().chain([Path::new("/usr/local/cuda")]).collect();
+        let open = |path: &Path| Self::open(path, &toolkits);
+        if let Some(named) = environment.get(VARIABLE) {
+            let failed = |error: libloading::Error| {
+                let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
+                format!("{VARIABLE} is {}, which does not load as NVRTC: {cause}", named.display())
+            };
+            return open(named).map(Some).map_err(failed);
+        }
+        let mut folders = vec![PathBuf::new()];
+        folders.extend(toolkits.iter().flat_map(|home| [home.join("lib64"), home.join("lib")]));
+        let mut installed = RELEASES.iter().flat_map(|(name, _)| folders.iter().map(move |f| f.join(name)));
+        Ok(installed.find_map(|path| open(&path).ok()).or_else(|| {
+            let python = environment.search(&["python3", "python"], &[])?;
+            let sites = tool::ask(&python, &["-c", "import sys; print(*filter(None, sys.path), sep='\\n')"]);
+            let wheels = RELEASES.iter().flat_map(|release| sites.iter().map(move |site| (site, release)));
+            wheels
+                .map(|(site, (name, folder))| Path::new(site).join(folder).join(name))
+                .find_map(|p| open(&p).ok())
+        }))
+    }
+
+    fn open(path: &Path, toolkits: &[&Path]) -> Result<Self, libloading::Error> {
+        // SAFETY: this is NVRTC, or what the user vouches for as NVRTC, and its initializers ask
+        // nothing of us.
+        let library = unsafe { Library::new(path) }?;
+        // SAFETY: each field has the type that `nvrtc.h` declares for its symbol, and the library
+        // is never unloaded.
+        let nvrtc = unsafe {
+            Self {
+                create: *library.get("nvrtcCreateProgram")?,
+                compile: *library.get("nvrtcCompileProgram")?,
+                destroy: *library.get("nvrtcDestroyProgram")?,
+                error_string: *library.get("nvrtcGetErrorString")?,
+                count_architectures: *library.get("nvrtcGetNumSupportedArchs")?,
+                list_architectures: *library.get("nvrtcGetSupportedArchs")?,
+                log: (*library.get("nvrtcGetProgramLogSize")?, *library.get("nvrtcGetProgramLog")?),
+                ptx: (*library.get("nvrtcGetPTXSize")?, *library.get("nvrtcGetPTX")?),
+                cubin: (*library.get("nvrtcGetCUBINSize")?, *library.get("nvrtcGetCUBIN")?),
+                includes: includes(path, toolkits),
+            }
+        };
+        // It registers work for the end of threads and of the process.
+        mem::forget(library);
+        // NVRTC opens its built-in headers by name, and not every build looks beside itself.
+        let is_builtins = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libnvrtc-builtins.so."))
+        };
+        for builtins in path.parent().and_then(|f| children(f).ok()).into_iter().flatten().filter(is_builtins)
+        {
+            // SAFETY: it is part of the NVRTC that was just loaded, which would load it anyway.
+            mem::forget(unsafe { Library::new(&builtins) });
+        }
+        Ok(nvrtc)
+    }
+
+    /// The architectures that it compiles for, as in 75.
+    pub fn architectures(&self) -> Vec<u32> {
+        let mut count = 0;
+        // SAFETY: it writes one integer.
+        if unsafe { (self.count_architectures)(&mut count) } != 0 {
+            return Vec::new();
+        }
+        let mut numbers = vec![0; count.try_into().unwrap_or(0)];
+        // SAFETY: it writes as many integers as it has just said. A failure leaves zeros.
+        unsafe { (self.list_architectures)(numbers.as_mut_ptr()) };
+        numbers.into_iter().map(c_int::unsigned_abs).collect()
+    }
+
+    pub fn compile(&self, path: &Path, goal: Goal) -> Result<Output, Error> {
+        let source = read_source(path)?;
+        let headers = headers::gather(path, &source).unwrap_or_default();
+        let folders = [folder_of(path)].into_iter().chain(self.includes.iter().map(PathBuf::as_path));
+        let mut options: Vec<_> =
+            folders.map(|folder| format!("--include-path={}", folder.display())).collect();
+        options.push(format!("--gpu-architecture={goal}"));
+        let main = [source, path.file_name().unwrap_or_default().to_string_lossy().into()];
+        let texts = || {
+            Some([
+                Texts::new(&main)?,
+                Texts::new(headers.values())?,
+                Texts::new(headers.keys())?,
+                Texts::new(&options)?,
+            ])
+        };
+        let [main, contents, names, options] = texts().ok_or_else(|| Error::input(path, "it is not text"))?;
+
+        let mut program = ptr::null_mut();
+        // SAFETY: every string ends in NUL and outlives the call, and both lists of headers have the
+        // length that is passed.
+        let mut status = unsafe {
+            let [source, name] = [main.pointers[0], main.pointers[1]];
+            (self.create)(
+                &mut program,
+                source,
+                name,
+                names.count,
+                contents.pointers.as_ptr(),
+                names.pointers.as_ptr(),
+            )
+        };
+        let (mut image, mut log) = (Vec::new(), Vec::new());
+        if status == 0 {
+            // SAFETY: `program` is live until it is destroyed here, and the options are as above.
+            unsafe {
+                status = (self.compile)(program, options.count, options.pointers.as_ptr());
+                log = fetch(program, self.log);
+                image = fetch(program, if goal.ptx { self.ptx } else { self.cubin });
+                (self.destroy)(&mut program);
+            }
+        }
+        let mut log = String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n', ' ']).to_string();
+        if status == 0 {
+            image.pop_if(|last| goal.ptx && *last == 0);
+            return Ok(Output { image, log });
+        }
+        if log.is_empty() {
+            // SAFETY: it gives a static string for any code, known or not.
+            log = unsafe { CStr::from_ptr((self.error_string)(status)) }.to_string_lossy().into();
+        }
+        Err(Error::Compile { path: path.into(), compiler: NAME, log })
+    }
+}
+
+/// What a getter gives, or nothing if it fails.
+///
+/// # Safety
+/// `program` is live, and `getter` is from the library that made it.
+unsafe fn fetch(program: Program, (size, fill): Getter) -> Vec<u8> {
+    let mut length = 0;
+    // SAFETY: the caller vouches for `program`, and it writes one size.
+    if unsafe { size(program, &mut length) } != 0 || length == 0 {
+        return Vec::new();
+    }
+    let mut bytes = vec![0_u8; length];
+    // SAFETY: the buffer has the size that it has just asked for.
+    if unsafe { fill(program, bytes.as_mut_ptr().cast()) } == 0 { bytes } else { Vec::new() }
+}
+
+/// An array of C strings.
+struct Texts {
+    pointers: Vec<*const c_char>,
+    count: c_int,
+    _owned: Vec<CString>,
+}
+
+impl Texts {
+    fn new<'a>(texts: impl IntoIterator<Item = &'a String>) -> Option<Self> {
+        let owned =
+            texts.into_iter().map(|text| CString::new(text.as_str()).ok()).collect::<Option<Vec<_>>>()?;
+        let pointers = owned.iter().map(|text| text.as_ptr()).collect();
+        Some(Self { pointers, count: owned.len().try_into().ok()?, _owned: owned })
+    }
+}
+
+/// The headers that came with the library, as in `cuda_fp16.h`, and then those of `toolkits`.
+fn includes(library: &Path, toolkits: &[&Path]) -> Vec<PathBuf> {
+    let mut roots = Vec::new();
+    if let Some(root) = library.ancestors().nth(2).filter(|root| !root.as_os_str().is_empty()) {
+        roots.push(root.to_path_buf());
+        // CUDA 12 has a wheel for each component.
+        if root.ends_with("nvidia/cuda_nvrtc") {
+            roots.extend(["cuda_runtime", "cuda_cccl", "cuda_nvcc"].map(|wheel| root.with_file_name(wheel)));
+        }
+    }
+    roots.extend(toolkits.iter().map(PathBuf::from));
+    let folders = roots.iter().flat_map(|root| [root.join("include"), root.join("include/cccl")]);
+    folders.filter(|folder| folder.is_dir()).collect()
+}

@@ -1,0 +1,183 @@
+//! Writes a package back out as its images and a manifest.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kernpak_package::{
+    Binding, Code, Effects, Expr, Grid, ImageId, Kernel, Package, Variant, write_atomically,
+};
+use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
+
+use crate::label::numbered;
+use crate::loader::Loaded;
+use crate::routine::Routine;
+use crate::{Error, manifest, packer, signature};
+
+/// Leaves room for a target and an extension within any file system's limit.
+const LONGEST_STEM: usize = 80;
+
+/// Writes every image of `package` into `folder`, unchanged, and then `kernpak.toml`, a manifest that
+/// packs to the same package. Gives the paths in that order.
+///
+/// The folder is made if it is missing. Files of the same names are replaced, each all at once, and
+/// only after the whole package has been read.
+pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
+    let folder = folder.as_ref();
+    let mut images = HashMap::new();
+    let kernels = packer::read_all(package, &mut images)?;
+    let named = name_images(&kernels);
+    let mut writer = Writer { text: String::new(), files: HashMap::new() };
+    for (id, name) in &named {
+        // An image that this release cannot read can still be written out.
+        let loaded = Loaded::new(Path::new(name), &images[id], &mut HashMap::new()).ok();
+        writer.files.insert(*id, (name, loaded));
+    }
+    writer.optional("name", package.name().map(quote));
+    writer.optional("version", package.version().map(quote));
+    kernels.iter().for_each(|kernel| writer.kernel(kernel));
+
+    let mut files: Vec<_> = named.iter().map(|(id, name)| (folder.join(name), &images[id][..])).collect();
+    files.push((folder.join(manifest::FILE_NAME), writer.text.trim_start().as_bytes()));
+    let is_in_the_way = |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !found.is_file());
+    if let Some((path, _)) = files.iter().find(|(path, _)| is_in_the_way(path)) {
+        return Err(Error::input(path, "this is a link or a folder, so it will not be replaced"));
+    }
+    fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
+    files.into_iter().map(|(path, bytes)| Ok(write_atomically(&path, bytes).map(|()| path)?)).collect()
+}
+
+/// Each image is named after its kernel or, if several share it, after its variant.
+fn name_images(kernels: &[Kernel]) -> Vec<(ImageId, String)> {
+    let uses = || {
+        let variants = kernels.iter().flat_map(|kernel| kernel.variants.iter().map(move |v| (kernel, v)));
+        variants.flat_map(|(kernel, variant)| variant.code.iter().map(move |code| (kernel, variant, code)))
+    };
+    let mut users = HashMap::<_, HashSet<_>>::new();
+    uses().for_each(|(kernel, _, code)| _ = users.entry(code.image).or_default().insert(&kernel.name));
+    let (mut named, mut taken) = (Vec::new(), HashSet::new());
+    for (kernel, variant, Code { image, format, target, .. }) in uses() {
+        let Some(users) = users.remove(image) else { continue };
+        let name =
+            if users.len() == 1 { &kernel.name } else { variant.label.split('.').next().unwrap_or_default() };
+        let safe = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(LONGEST_STEM);
+        let stem = Some(safe.collect::<String>()).filter(|stem| !stem.is_empty()).unwrap_or("image".into());
+        let file = |stem: &str| format!("{stem}.{target}.{}", format.extension());
+        // Some file systems ignore case.
+        let stem = numbered(&stem, "-", |stem| taken.insert(file(stem).to_lowercase()));
+        named.push((*image, file(&stem)));
+    }
+    named
+}
+
+struct Writer<'a> {
+    text: String,
+    files: HashMap<ImageId, (&'a str, Option<Loaded>)>,
+}
+
+impl Writer<'_> {
+    fn set(&mut self, key: &str, value: impl Display) {
+        self.text += &format!("{key} = {value}\n");
+    }
+
+    fn optional(&mut self, key: &str, value: Option<impl Display>) {
+        value.into_iter().for_each(|value| self.set(key, value));
+    }
+
+    fn kernel(&mut self, kernel: &Kernel) {
+        let table = format!("kernel.{}", kernel.name.to_toml_key());
+        for variant in &kernel.foreign {
+            let (label, feature) = (&variant.label, &variant.feature);
+            self.text += &format!("\n# Left out: variant `{label}` of {table}, which needs `{feature}`.\n");
+        }
+        if kernel.variants.is_empty() {
+            return;
+        }
+        self.text += &format!("\n[{table}]\n");
+        self.optional("aliases", (!kernel.aliases.is_empty()).then(|| array(&kernel.aliases, quote)));
+        self.set("params", array(&kernel.params, quote));
+        for variant in &kernel.variants {
+            self.text += &format!("\n[[{table}.variant]]\n");
+            self.variant(variant);
+        }
+    }
+
+    fn variant(&mut self, variant: &Variant) {
+        let routine = self.routine(variant);
+        let file = |code: &Code| quote(self.files[&code.image].0);
+        let files = if let [only] = &variant.code[..] { file(only) } else { array(&variant.code, file) };
+        self.set("label", quote(&variant.label));
+        self.set("file", files);
+        self.optional("entry", variant.code.first().map(|code| quote(&code.entry.name)));
+        if routine.as_ref().is_some_and(|routine| routine.slots != variant.slots) {
+            self.set("slots", array(&variant.slots, |slot| quote(signature::slot_text(slot))));
+        }
+        self.set("args", array(&variant.args, binding));
+        self.optional("when", (!variant.when.is_empty()).then(|| array(&variant.when, quote)));
+        match &variant.grid {
+            Some(Grid::Groups(axes)) => self.set("grid", array(axes, expr)),
+            Some(Grid::Threads(axes)) => self.set("threads", array(axes, expr)),
+            _ => {}
+        }
+        self.optional("block", variant.block.as_ref().map(|axes| array(axes, expr)));
+        self.optional("shared", variant.shared.as_ref().map(expr));
+        self.optional("cluster", variant.cluster.as_ref().map(|axes| array(axes, expr)));
+        self.optional("cooperative", variant.cooperative.then_some(true));
+        self.optional("dependent", variant.dependent.then_some(true));
+        self.optional("subgroup_size", variant.subgroup_size);
+        let spec: Vec<_> = variant.spec.iter().map(|(id, value)| format!("{id} = {}", expr(value))).collect();
+        self.optional("spec", (!spec.is_empty()).then(|| format!("{{ {} }}", spec.join(", "))));
+        if routine.is_none_or(|routine| routine.effects != variant.effects) {
+            self.set(
+                "effects",
+                quote(if variant.effects == Effects::Arguments { "arguments" } else { "any" }),
+            );
+        }
+        self.optional("distinct", variant.distinct.then_some(true));
+    }
+
+    /// What packing will read from the images, and so what the manifest need not say.
+    fn routine(&self, variant: &Variant) -> Option<Routine> {
+        let point = |code: &Code| {
+            let stored = self.files[&code.image].1.as_ref()?.images().next()?;
+            Some((stored, stored.entry_point(&code.entry.name)?))
+        };
+        Routine::new(&variant.code.iter().map(point).collect::<Option<Vec<_>>>()?).ok()
+    }
+}
+
+fn quote(text: impl Display) -> String {
+    TomlStringBuilder::new(&text.to_string()).as_basic().to_toml_value()
+}
+
+fn array<'a, T>(items: &'a [T], show: impl Fn(&'a T) -> String) -> String {
+    format!("[{}]", items.iter().map(show).collect::<Vec<_>>().join(", "))
+}
+
+/// The package keeps an expression's text, so `0x10` stays a string.
+fn expr(expr: &Expr) -> String {
+    expr.as_int().map(|int| int.to_string()).filter(|int| int == expr.as_str()).unwrap_or_else(|| quote(expr))
+}
+
+fn binding(binding: &Binding) -> String {
+    let flag = |key, on| if on { format!(", {key} = true") } else { String::new() };
+    match binding {
+        Binding::Value(value) => expr(value),
+        Binding::Raw(buffer) => format!("{{ raw = {} }}", quote(buffer)),
+        Binding::Null => quote("null"),
+        Binding::Scratch(scratch) => {
+            format!("{{ scratch = {}{} }}", expr(&scratch.bytes), flag("zeroed", scratch.zeroed))
+        }
+        Binding::TensorMap(map) => format!(
+            "{{ tensor_map = {}, tile = {}, swizzle = {}, l2_promotion = {}{} }}",
+            quote(&map.buffer),
+            array(&map.tile, expr),
+            map.swizzle,
+            map.l2_promotion,
+            flag("fill_nan", map.fill_nan)
+        ),
+        // Packing refuses this, so a kind that has no manifest form cannot change in silence.
+        other => format!("{{ unsupported = {} }}", quote(format_args!("{other:?}"))),
+    }
+}

@@ -1,0 +1,38 @@
+//! Packs GPU kernels into a `.kpk` file: from manifests, compiler output, Triton cache folders,
+//! source files and other packages. `docs/manifest.md` describes each kind of input.
+//!
+//! In a `build.rs`:
+//!
+//! ```no_run
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let out = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
+//! let mut packer = kernpak_build::Packer::new();
+//! packer.add("kernels/ops.toml")?.write(out.join("ops.kpk"))?;
+//! for warning in packer.warnings() {
+//!     warning.lines().for_each(|line| println!("cargo::warning={line}"));
+//! }
+//! println!("cargo::rerun-if-changed=kernels");
+//! # Ok(())
+//! # }
+//! ```
+
+#![deny(unsafe_code)]
+
+mod bare;
+mod compile;
+mod error;
+mod extract;
+mod input;
+mod label;
+mod loader;
+mod manifest;
+mod packer;
+mod routine;
+mod signature;
+mod triton;
+
+pub use error::Error;
+pub use extract::extract;
+pub use kernpak_package::{Compression, Package};
+pub use loader::Progress;
+pub use packer::{Packer, open};

@@ -1,0 +1,124 @@
+//! Manifests. Each kernel is read with its places (`spec`), given its code (`code`), bound to that
+//! code (`bind`) and validated.
+
+mod args;
+mod bind;
+mod code;
+mod document;
+mod spec;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use kernpak_package::{Kernel, Param, Part};
+
+use crate::loader::Loader;
+use crate::packer::Contents;
+use crate::{Error, label, signature};
+use bind::Signature;
+use code::Found;
+use document::{Document, Node, values};
+use spec::KernelSpec;
+
+/// What `extract` calls its manifest.
+pub(crate) const FILE_NAME: &str = "kernpak.toml";
+
+/// Whether the file at `path`, which begins with `start`, is meant to be a manifest.
+pub(crate) fn recognizes(path: &Path, start: &[u8]) -> bool {
+    let names_kernel = |line: &str| {
+        let rest = line.trim_start_matches(['\u{feff}', ' ', '\t', '[']).strip_prefix("kernel");
+        rest.is_some_and(|rest| rest.trim_start().starts_with(['.', ']', '=']))
+    };
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+        || String::from_utf8_lossy(start).lines().any(names_kernel)
+}
+
+pub(crate) fn load_file(loader: &mut Loader<'_>, path: &Path) -> Result<Contents, Error> {
+    let bytes = loader.bytes(path)?;
+    match str::from_utf8(&bytes) {
+        Ok(text) => load(loader, path, text, path.parent().unwrap_or(path)),
+        Err(error) => {
+            let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+            Err(Error::input(
+                path,
+                format_args!("line {line} is not UTF-8; save the manifest in that encoding"),
+            ))
+        }
+    }
+}
+
+/// Loads the manifest `text`, whose files are in `folder`. `path` is for errors.
+pub(crate) fn load(
+    loader: &mut Loader<'_>,
+    path: &Path,
+    text: &str,
+    folder: &Path,
+) -> Result<Contents, Error> {
+    let document = Document { path, text: text.trim_start_matches('\u{feff}') };
+    let root = document.parse()?;
+    let keys = Node::root(&document, &root).table("the manifest", &["name", "version", "kernel"])?;
+    let title = |key| keys.read(key, |node| node.string().map(String::from));
+    let (name, version) = (title("name")?, title("version")?);
+    // All the text is checked before the first compiler runs.
+    let kernels = keys.read("kernel", Node::entries)?.unwrap_or_default();
+    let specs = kernels.into_iter().map(KernelSpec::read).collect::<Result<Vec<_>, _>>()?;
+    if specs.is_empty() {
+        return Err(document.at(0).error("the manifest has no kernels; add one, as in `[kernel.saxpy]`"));
+    }
+    let kernels = specs.iter().map(|spec| kernel(loader, folder, spec)).collect::<Result<_, _>>()?;
+    Ok(Contents { name, version, kernels, candidates: Vec::new() })
+}
+
+fn kernel(loader: &mut Loader<'_>, folder: &Path, spec: &KernelSpec<'_>) -> Result<Kernel, Error> {
+    let found = spec.variants.iter().map(|variant| code::find(loader, folder, spec.name.value, variant));
+    let found = found.collect::<Result<Vec<_>, _>>()?;
+    let params =
+        spec.params.as_deref().map_or_else(|| derive_params(spec, &found), |given| Ok(values(given)))?;
+    let mut kernel = Kernel::new(spec.name.value, params);
+    kernel.aliases.clone_from(&spec.aliases);
+    let mut origins = Vec::new();
+    for ((variant, found), label) in spec.variants.iter().zip(&found).zip(labels(spec, &found)?) {
+        let signature = Signature { params: &kernel.params, derived: spec.params.is_none() };
+        let (variant, origin) = bind::bind(variant, found, signature, label, &mut loader.warnings)?;
+        kernel.variants.push(variant);
+        origins.push(origin);
+    }
+    kernel.validate().map_err(|error| {
+        let at = match (&error.variant, error.part, &spec.params) {
+            (Some((index, _)), ..) => origins[*index].blame(&error),
+            (None, Part::Param(index), Some(params)) => params[index].at,
+            _ => spec.name.at,
+        };
+        at.error(error)
+    })?;
+    Ok(kernel)
+}
+
+fn derive_params(spec: &KernelSpec<'_>, found: &[Found]) -> Result<Vec<Param>, Error> {
+    let mut slots = found[0].routine.slots[..found[0].visible()].to_vec();
+    for (variant, found) in spec.variants.iter().zip(found) {
+        let own = &found.routine.slots[..found.visible()];
+        slots = signature::unify(&slots, own).ok_or_else(|| {
+            let (own, earlier) = (signature::describe(own), signature::describe(&slots));
+            variant.at.error(format_args!(
+                "this variant takes {own}, but an earlier one takes {earlier}; give the kernel `params`"
+            ))
+        })?;
+    }
+    Ok(signature::params(&slots))
+}
+
+fn labels(spec: &KernelSpec<'_>, found: &[Found]) -> Result<Vec<String>, Error> {
+    let mut given = HashSet::new();
+    for label in spec.variants.iter().flat_map(|variant| &variant.label) {
+        if !given.insert(label.value.to_string()) {
+            return Err(label.at.error(format_args!("two variants are labelled `{}`", label.value)));
+        }
+    }
+    let unlabelled = spec.variants.iter().zip(found).filter(|(variant, _)| variant.label.is_none());
+    let choices: Vec<_> = unlabelled.map(|(_, found)| found.labels.clone()).collect();
+    let mut chosen = label::choose(&choices, given).into_iter();
+    let given =
+        spec.variants.iter().map(|variant| variant.label.as_ref().map(|label| label.value.to_string()));
+    Ok(given.filter_map(|label| label.or_else(|| chosen.next())).collect())
+}

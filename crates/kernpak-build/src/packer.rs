@@ -1,0 +1,212 @@
+//! Collects inputs and writes them as one package.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use kernpak_package::{Compression, ImageId, Kernel, Package, PackageBuilder};
+
+use crate::bare::{self, Candidate};
+use crate::compile::Compilers;
+use crate::input::Input;
+use crate::loader::{Loader, Progress};
+use crate::{Error, manifest};
+
+/// Opens a `.kpk` file lazily, or anything else that [`Packer::add`] takes as if it had been packed.
+pub fn open(path: impl AsRef<Path>) -> Result<Package, Error> {
+    let path = path.as_ref();
+    match Input::of(path)? {
+        Input::Package => Ok(Package::open(path)?),
+        _ => Packer::new().compression(Compression::None).add(path)?.to_package(),
+    }
+}
+
+/// What one input adds.
+#[derive(Debug, Default)]
+pub(crate) struct Contents {
+    pub name: Option<String>,
+    pub version: Option<String>,
+    pub kernels: Vec<Kernel>,
+    pub candidates: Vec<Candidate>,
+}
+
+type Observer = Box<dyn FnMut(Progress<'_>) + Send>;
+
+/// Builds a package. Its bytes depend on what was added, and not on the order.
+///
+/// An input that fails adds nothing, so the packer can still be used.
+#[derive(Default)]
+pub struct Packer {
+    compression: Compression,
+    observer: Option<Observer>,
+    compilers: Compilers,
+    /// Each name and version that an input has given.
+    titles: BTreeSet<(Option<String>, Option<String>)>,
+    kernels: BTreeMap<String, (Kernel, PathBuf)>,
+    candidates: Vec<Candidate>,
+    images: HashMap<ImageId, Vec<u8>>,
+    warnings: Vec<String>,
+}
+
+impl Packer {
+    /// A packer with no inputs yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets how hard to compress.
+    pub fn compression(&mut self, compression: Compression) -> &mut Self {
+        self.compression = compression;
+        self
+    }
+
+    /// Calls `observer` before each file is read or compiled.
+    pub fn on_progress(&mut self, observer: impl FnMut(Progress<'_>) + Send + 'static) -> &mut Self {
+        self.observer = Some(Box::new(observer));
+        self
+    }
+
+    /// Adds a manifest, compiler output (a file, or a folder at any depth), a source file or another
+    /// package. Source files are told by extension, and the rest by content.
+    pub fn add(&mut self, path: impl AsRef<Path>) -> Result<&mut Self, Error> {
+        let path = path.as_ref();
+        self.gather(path, |loader| match Input::of(path)? {
+            Input::Package => unpack(loader, path),
+            Input::Manifest => manifest::load_file(loader, path),
+            Input::Unknown => Err(Error::input(
+                path,
+                "this is not a package, a manifest, compiler output (SPIR-V, PTX, cubin, fatbin, host \
+                 library, Triton cache) or a source file (.cu, .comp, .glsl, .wgsl, .slang)",
+            )),
+            input => Ok(Contents { candidates: bare::find(loader, path, input)?, ..Contents::default() }),
+        })
+    }
+
+    /// Adds the text of a manifest whose files are relative to `folder`. Errors call it `<manifest>`.
+    pub fn add_manifest(&mut self, text: &str, folder: &Path) -> Result<&mut Self, Error> {
+        let path = Path::new("<manifest>");
+        self.gather(path, |loader| manifest::load(loader, path, text, folder))
+    }
+
+    /// What was passed over so far and why, and what compilers said of sources that they accepted.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The bytes of the package.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        Ok(self.builder()?.to_bytes()?)
+    }
+
+    /// Writes the package to `path`, which keeps its old contents if anything fails.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        Ok(self.builder()?.write(path)?)
+    }
+
+    /// The package, open in memory.
+    pub fn to_package(&self) -> Result<Package, Error> {
+        Ok(Package::from_bytes(self.to_bytes()?)?)
+    }
+
+    fn gather(
+        &mut self,
+        path: &Path,
+        load: impl FnOnce(&mut Loader<'_>) -> Result<Contents, Error>,
+    ) -> Result<&mut Self, Error> {
+        let mut report =
+            |progress: Progress<'_>| self.observer.iter_mut().for_each(|observer| observer(progress));
+        let mut loader = Loader::new(&self.compilers, &mut report);
+        let Contents { name, version, kernels, candidates } = load(&mut loader)?;
+        let Loader { images, mut warnings, .. } = loader;
+        for kernel in &kernels {
+            self.is_new(kernel, path)?;
+        }
+        if (name.is_some() || version.is_some())
+            && self.titles.insert((name, version))
+            && self.titles.len() == 2
+        {
+            warnings.push("the inputs differ in name or version, so the package has neither".into());
+        }
+        self.kernels.extend(kernels.into_iter().map(|kernel| (kernel.name.clone(), (kernel, path.into()))));
+        self.candidates.extend(candidates);
+        self.images.extend(images);
+        let mut known: HashSet<_> = self.warnings.iter().cloned().collect();
+        self.warnings.extend(warnings.into_iter().filter(|warning| known.insert(warning.clone())));
+        Ok(self)
+    }
+
+    /// Whether no manifest or package has given this kernel. Another of its name is an error.
+    fn is_new(&self, kernel: &Kernel, path: &Path) -> Result<bool, Error> {
+        match self.kernels.get(&kernel.name) {
+            Some((known, first)) if known != kernel => {
+                Err(Error::Clash { name: kernel.name.clone(), first: first.clone(), second: path.into() })
+            }
+            known => Ok(known.is_none()),
+        }
+    }
+
+    fn builder(&self) -> Result<PackageBuilder, Error> {
+        let mut kernels: Vec<_> =
+            self.kernels.values().map(|(kernel, path)| (kernel.clone(), &**path)).collect();
+        for (kernel, path) in bare::kernels(&self.candidates)? {
+            if self.is_new(&kernel, path)? {
+                kernels.push((kernel, path));
+            }
+        }
+        if kernels.is_empty() {
+            return Err(Error::Empty);
+        }
+        let mut builder = PackageBuilder::new();
+        builder.compression(self.compression);
+        if let (Some((name, version)), 1) = (self.titles.first(), self.titles.len()) {
+            name.iter().for_each(|name| _ = builder.name(name));
+            version.iter().for_each(|version| _ = builder.version(version));
+        }
+        let used: HashSet<_> = kernels.iter().flat_map(|(kernel, _)| image_ids(kernel)).collect();
+        for image in used.iter().filter_map(|id| self.images.get(id)) {
+            builder.add_image(image.clone());
+        }
+        for (kernel, path) in kernels {
+            builder.add_kernel(kernel).map_err(|error| Error::input(path, error))?;
+        }
+        Ok(builder)
+    }
+}
+
+impl fmt::Debug for Packer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Packer").field("warnings", &self.warnings).finish_non_exhaustive()
+    }
+}
+
+fn image_ids(kernel: &Kernel) -> impl Iterator<Item = ImageId> {
+    kernel.variants.iter().flat_map(|variant| &variant.code).map(|code| code.image)
+}
+
+/// Every kernel of `package`. Their images go into `store`.
+pub(crate) fn read_all(
+    package: &Package,
+    store: &mut HashMap<ImageId, Vec<u8>>,
+) -> Result<Vec<Kernel>, Error> {
+    let names = package.kernel_names()?;
+    let kernels = names.iter().map(|name| package.kernel(name)).collect::<Result<Vec<_>, _>>()?;
+    let mut code: Vec<_> = kernels.iter().flat_map(|kernel| &kernel.variants).flat_map(|v| &v.code).collect();
+    // This is the order of the file, so each compressed group is unpacked once.
+    code.sort_by_key(|code| (code.format, code.target));
+    let mut seen = HashSet::new();
+    for code in code.into_iter().filter(|code| seen.insert(code.image)) {
+        store.insert(code.image, package.image(code.image)?);
+    }
+    Ok(kernels)
+}
+
+fn unpack(loader: &mut Loader<'_>, path: &Path) -> Result<Contents, Error> {
+    loader.announce(path);
+    let package = Package::open(path)?;
+    Ok(Contents {
+        name: package.name().map(Into::into),
+        version: package.version().map(Into::into),
+        kernels: read_all(&package, &mut loader.images)?,
+        candidates: Vec::new(),
+    })
+}

@@ -37,15 +37,13 @@ pub(crate) fn find(loader: &mut Loader<'_>, path: &Path, input: Input) -> Result
     }
     let Finder { loader, found, passed_over } = finder;
     if found.is_empty() {
-        let problem = match (&passed_over[..], input) {
-            ([], Input::Folder) => "this folder holds no compiler output with a kernel in it".into(),
-            ([], _) => "it has no entry points".into(),
-            ([(file, reason)], _) if file == path => reason.clone(),
-            _ => passed_over
-                .iter()
-                .fold("it has no kernel that can be packed:".into(), |text, (file, reason)| {
-                    format!("{text}\n  {}: {reason}", file.display())
-                }),
+        let reasons = passed_over.iter().map(|(file, reason)| {
+            if file == path { format!("\n  {reason}") } else { format!("\n  {}: {reason}", file.display()) }
+        });
+        let problem = match reasons.collect::<String>() {
+            reasons if !reasons.is_empty() => format!("it has no kernel that can be packed:{reasons}"),
+            _ if input == Input::Folder => "this folder holds no compiler output with a kernel in it".into(),
+            _ => "it has no entry points".into(),
         };
         return Err(Error::input(path, problem));
     }

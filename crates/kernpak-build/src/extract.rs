@@ -48,7 +48,7 @@ pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBu
     files.into_iter().map(|(path, bytes)| Ok(write_atomically(&path, bytes).map(|()| path)?)).collect()
 }
 
-/// Each image is named after its kernel or, if several share it, after its variant.
+/// A file name for each image, from its first use.
 fn name_images(kernels: &[Kernel]) -> Vec<(ImageId, String)> {
     let uses = || {
         let variants = kernels.iter().flat_map(|kernel| kernel.variants.iter().map(move |v| (kernel, v)));
@@ -59,8 +59,7 @@ fn name_images(kernels: &[Kernel]) -> Vec<(ImageId, String)> {
     let (mut named, mut taken) = (Vec::new(), HashSet::new());
     for (kernel, variant, Code { image, format, target, .. }) in uses() {
         let Some(users) = users.remove(image) else { continue };
-        let name =
-            if users.len() == 1 { &kernel.name } else { variant.label.split('.').next().unwrap_or_default() };
+        let name = stem(kernel, variant, users.len() > 1);
         let safe = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(LONGEST_STEM);
         let stem = Some(safe.collect::<String>()).filter(|stem| !stem.is_empty()).unwrap_or("image".into());
         let file = |stem: &str| format!("{stem}.{target}.{}", format.extension());
@@ -69,6 +68,13 @@ fn name_images(kernels: &[Kernel]) -> Vec<(ImageId, String)> {
         named.push((*image, file(&stem)));
     }
     named
+}
+
+/// The variant's label, after the kernel's name unless that repeats it or others share the image.
+fn stem(kernel: &Kernel, variant: &Variant, is_shared: bool) -> String {
+    let name = kernel.name.split('@').next().unwrap_or_default();
+    let label = variant.label.split('.').next().unwrap_or_default();
+    if is_shared || label.starts_with(name) { label.into() } else { format!("{name}_{label}") }
 }
 
 struct Writer<'a> {

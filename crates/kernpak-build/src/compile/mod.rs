@@ -6,6 +6,8 @@ mod nvcc;
 #[allow(unsafe_code)]
 mod nvrtc;
 mod slang;
+#[cfg(all(test, unix))]
+mod tests;
 mod tool;
 mod wgsl;
 

@@ -23,5 +23,8 @@ pub(super) fn architectures(tool: &Tool) -> Vec<u32> {
 
 pub(super) fn compile(tool: &Tool, path: &Path, goal: Goal) -> Result<Output, Error> {
     let kind = if goal.ptx { "-ptx" } else { "-cubin" };
-    tool.run(path, &[kind, &format!("-arch={goal}"), "-x", "cu", "-I."].map(OsStr::new))
+    // The symbols of an anonymous namespace hold a hash of the source's full path, unless the front
+    // end is told another.
+    let anywhere = "-Xcicc=--orig_src_path_name=source.cu";
+    tool.run(path, &[kind, &format!("-arch={goal}"), anywhere, "-I.", "-x", "cu"].map(OsStr::new))
 }

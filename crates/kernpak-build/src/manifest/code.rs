@@ -71,6 +71,15 @@ pub(super) fn find(
         loader.warnings.push(first.at.warning(format_args!("passed over {member}")));
     }
     let symbol = symbol(&images, first, spec.entry.as_ref(), kernel)?;
+    for loaded in &files.loaded {
+        if let Some(stored) = loaded.images().next()
+            && loaded.images().all(|stored| stored.entry_point(symbol).is_none())
+        {
+            return Err(first
+                .at
+                .error(format_args!("the {} has no entry point `{symbol}`", stored.describe())));
+        }
+    }
     let mut points: Vec<_> =
         images.iter().filter_map(|&image| Some((image, image.entry_point(symbol)?))).collect();
     if files.precompiled && !spec.targets.is_empty() {

@@ -55,8 +55,7 @@ pub(crate) struct Triton {
 /// Whether a file that begins with `start` is meant to be a kernel's metadata.
 pub(crate) fn recognizes(start: &[u8]) -> bool {
     let text = String::from_utf8_lossy(start);
-    text.trim_start().starts_with('{')
-        && ["\"hash\"", "\"target\"", "\"num_warps\""].iter().all(|key| text.contains(key))
+    text.trim_start().starts_with('{') && ["\"target\"", "\"num_warps\""].iter().all(|key| text.contains(key))
 }
 
 /// Where the images of the kernel with that metadata would be.

@@ -1,0 +1,7 @@
+#pragma once
+#include "check.cuh"
+
+__device__ inline int thread_index() {
+  check(blockDim.y == 1);
+  return blockIdx.x * blockDim.x + threadIdx.x;
+}

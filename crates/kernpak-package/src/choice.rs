@@ -7,7 +7,7 @@ use crate::contract::ContractError;
 use crate::model::{
     Backend, Binding, Code, Format, Grid, Kernel, Place, Portability, Sm, Target, Variant, Version,
 };
-use crate::plan::{Fill, Formula, Scope, VariantPlan};
+use crate::plan::{Fill, Formula, Scope, VariantPlan, volume};
 use crate::profile::{PROPERTIES, Profile};
 
 /// The verdict on each image of a kernel for one device, in the order that a launch tries them.
@@ -250,7 +250,7 @@ impl Judge<'_> {
     /// A constant that is set by id wins over `block`, which wins over the code's default.
     fn block(&self, constants: &mut Vec<(u32, u64)>) -> Judged<Option<[u32; 3]>> {
         let entry = &self.code.entry;
-        let declared = self.plan.block.as_ref().map(|axes| constant_axes(axes));
+        let declared = self.plan.block.as_ref().map(constant_axes);
         if declared == Some(None) && entry.block.is_some() && self.device.name.is_some() {
             return Err("its `block` has no usable value on this device".into());
         }
@@ -291,10 +291,6 @@ impl Judge<'_> {
 fn constant_axes(axes: &[Formula; 3]) -> Option<[u32; 3]> {
     let [x, y, z] = axes.each_ref().map(|axis| u32::try_from(axis.program.as_constant()?).ok());
     Some([x?, y?, z?])
-}
-
-fn volume(size: [u32; 3]) -> u64 {
-    size.into_iter().fold(1, |volume, axis| volume.saturating_mul(axis.into()))
 }
 
 fn check_architecture(built: Sm, format: Format, device: Version) -> Judged {

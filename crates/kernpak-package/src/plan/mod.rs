@@ -12,3 +12,8 @@ pub use fill::Fill;
 pub use layout::{ArgumentLayout, Descriptor};
 pub use scope::{BLOCK, Constraint, GRID, Input, Scope};
 pub use variant::{Formula, VariantPlan};
+
+/// How many threads or work-groups a size has in all.
+pub fn volume(size: [u32; 3]) -> u64 {
+    size.into_iter().fold(1, |volume, axis| volume.saturating_mul(axis.into()))
+}

@@ -1,0 +1,87 @@
+//! Keeps what a captured graph uses alive for as long as the graph.
+
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use super::api::{Api, Handle, call};
+use crate::backend::Keep;
+use crate::{Error, Result, lock};
+
+const CAPTURE_ACTIVE: i32 = 1;
+const NO_DESTRUCTOR_SYNC: u32 = 1;
+const MOVE_TO_GRAPH: u32 = 1;
+
+/// What one graph uses, by address so that each is held once.
+type Held = Mutex<HashMap<usize, Keep>>;
+
+/// A user object's destructor may not call the driver, so it leaves its contents here.
+static RELEASED: Mutex<Vec<Arc<Held>>> = Mutex::new(Vec::new());
+static ANY_RELEASED: AtomicBool = AtomicBool::new(false);
+
+/// Lets go of what destroyed graphs were holding.
+pub(crate) fn release_graph_resources() {
+    if ANY_RELEASED.load(Ordering::Relaxed) && ANY_RELEASED.swap(false, Ordering::Acquire) {
+        let released = std::mem::take(&mut *lock(&RELEASED));
+        drop(released);
+    }
+}
+
+extern "C" fn on_graph_destroyed(held: *mut c_void) {
+    // SAFETY: this is the pointer from `Arc::into_raw` in `attach`, and the driver calls this once.
+    lock(&RELEASED).push(unsafe { Arc::from_raw(held.cast::<Held>()) });
+    ANY_RELEASED.store(true, Ordering::Release);
+}
+
+/// A stream's link to the graph that it last captured into.
+#[derive(Default)]
+pub(super) struct Capture {
+    id: u64,
+    held: Weak<Held>,
+}
+
+impl Capture {
+    /// `stream` is alive, and its context current.
+    pub fn retain(&mut self, api: &Api, stream: Handle, keep: Keep) -> Result<()> {
+        let (mut status, mut id, mut graph) = (0, 0, Handle::NULL);
+        // SAFETY: the three places are valid, and the dependency outputs may be null.
+        unsafe {
+            call!(
+                api,
+                cuStreamGetCaptureInfo(
+                    stream,
+                    &mut status,
+                    &mut id,
+                    &mut graph,
+                    ptr::null_mut(),
+                    ptr::null_mut()
+                )
+            )
+        }?;
+        if status != CAPTURE_ACTIVE {
+            return Err(Error::invalid("the stream's graph capture has been invalidated by an earlier call"));
+        }
+        let held = match self.held.upgrade().filter(|_| self.id == id) {
+            Some(held) => held,
+            None => attach(api, graph)?,
+        };
+        lock(&held).insert(Arc::as_ptr(&keep).cast::<()>() as usize, keep);
+        *self = Self { id, held: Arc::downgrade(&held) };
+        Ok(())
+    }
+}
+
+fn attach(api: &Api, graph: Handle) -> Result<Arc<Held>> {
+    let held = Arc::<Held>::default();
+    let (mut object, pointer) = (Handle::NULL, Arc::into_raw(Arc::clone(&held)).cast_mut().cast());
+    // SAFETY: the object takes over `pointer` and the graph the object; each failure undoes its step.
+    unsafe {
+        call!(api, cuUserObjectCreate(&mut object, pointer, on_graph_destroyed, 1, NO_DESTRUCTOR_SYNC))
+            .inspect_err(|_| on_graph_destroyed(pointer))?;
+        call!(api, cuGraphRetainUserObject(graph, object, 1, MOVE_TO_GRAPH))
+            .inspect_err(|_| drop(call!(api, cuUserObjectRelease(object, 1))))?;
+    }
+    Ok(held)
+}

@@ -1,0 +1,90 @@
+//! A CUDA context, and how to work in it without disturbing the caller.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use super::api::{Api, Handle, call};
+use super::platform::CudaPlatform;
+use crate::Result;
+
+const RELAXED_CAPTURE: c_int = 2;
+
+/// What dropping a context does to the driver's.
+#[derive(Clone, Copy)]
+pub(super) enum Release {
+    Nothing,
+    Primary(c_int),
+    Destroy,
+}
+
+/// Everything made in a context holds it, so it goes last.
+pub(super) struct Context {
+    pub api: Arc<Api>,
+    pub handle: Handle,
+    pub release: Release,
+}
+
+impl Context {
+    /// The context that the CUDA runtime, and so every framework, uses too.
+    pub fn primary(platform: &CudaPlatform, device: c_int) -> Result<Self> {
+        let mut handle = Handle::NULL;
+        // SAFETY: `handle` is a valid place to write; `Drop` balances the retain.
+        unsafe { call!(platform.api, cuDevicePrimaryCtxRetain(&mut handle, device)) }?;
+        Ok(Self::new(platform, handle, Release::Primary(device)))
+    }
+
+    pub fn new(platform: &CudaPlatform, handle: Handle, release: Release) -> Self {
+        Self { api: Arc::clone(&platform.api), handle, release }
+    }
+
+    /// Runs `work` with this context current, then puts the thread's own back.
+    pub fn current<T>(&self, work: impl FnOnce(&Api) -> Result<T>) -> Result<T> {
+        let (api, mut found) = (&*self.api, Handle::NULL);
+        // SAFETY: `found` is a valid place to write.
+        unsafe { call!(api, cuCtxGetCurrent(&mut found)) }?;
+        if found == self.handle {
+            return work(api);
+        }
+        // SAFETY: the context lives as long as `self`.
+        unsafe { call!(api, cuCtxPushCurrent(self.handle)) }?;
+        let result = work(api);
+        // SAFETY: it pops what was pushed above. If that fails, `work` has still happened.
+        let _ = unsafe { call!(api, cuCtxPopCurrent(&mut found)) };
+        result
+    }
+
+    /// Like [`current`](Self::current), for calls that the driver forbids on every thread while any
+    /// stream is being captured, in case the capture depends on them. Ours never does.
+    pub fn beside_capture<T>(&self, work: impl FnOnce(&Api) -> Result<T>) -> Result<T> {
+        self.current(|api| {
+            let mut mode = RELAXED_CAPTURE;
+            // SAFETY: `mode` is a valid place to swap with. Without the call, only captures suffer.
+            let relaxed = unsafe { call!(api, cuThreadExchangeStreamCaptureMode(&mut mode)) }.is_ok();
+            let result = work(api);
+            if relaxed {
+                // SAFETY: as above; this puts the thread's own mode back.
+                let _ = unsafe { call!(api, cuThreadExchangeStreamCaptureMode(&mut mode)) };
+            }
+            result
+        })
+    }
+
+    /// Releases something. Nothing can be done about a failure, which is usual once the driver has
+    /// shut down at the process's exit.
+    pub fn release(&self, work: impl FnOnce(&Api) -> Result<()>) {
+        let _ = self.beside_capture(work);
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: we hold this reference or own this context, and all that was made in it is gone.
+        let _ = unsafe {
+            match self.release {
+                Release::Nothing => Ok(()),
+                Release::Primary(device) => call!(self.api, cuDevicePrimaryCtxRelease(device)),
+                Release::Destroy => call!(self.api, cuCtxDestroy(self.handle)),
+            }
+        };
+    }
+}

@@ -1,0 +1,189 @@
+//! Modules and their functions.
+
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use kernpak_package::plan::volume;
+use kernpak_package::{Binding, Format};
+
+use super::api::{Api, Code, Handle, call, function_attribute as attribute, raw_call};
+use super::context::Context;
+use crate::backend::{Function, FunctionRequest, Image, LoadError, Shape};
+use crate::{Error, Result};
+
+const JIT_ERROR_LOG: c_int = 5;
+const JIT_ERROR_LOG_BYTES: c_int = 6;
+const PORTABLE_CLUSTER: u64 = 8;
+
+/// What functions need to know of their device.
+#[derive(Clone, Copy)]
+pub(super) struct Abilities {
+    pub shared_bytes: u32,
+    pub multiprocessors: u32,
+    pub dependent_launch: bool,
+}
+
+pub(super) struct Module {
+    context: Arc<Context>,
+    handle: Handle,
+    abilities: Abilities,
+}
+
+impl Module {
+    pub fn load(
+        context: &Arc<Context>,
+        abilities: Abilities,
+        mut image: Vec<u8>,
+        format: Format,
+    ) -> Result<Self, LoadError> {
+        if format == Format::Ptx {
+            // The driver's assembler knows no byte-order mark, and wants a C string.
+            if image.starts_with(b"\xef\xbb\xbf") {
+                image.drain(..3);
+            }
+            image.push(0);
+        }
+        let (mut handle, mut log) = (Handle::NULL, vec![0_u8; 16 << 10]);
+        let mut options = [JIT_ERROR_LOG, JIT_ERROR_LOG_BYTES];
+        let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];
+        // SAFETY: the caller vouched for the image, and the driver keeps none of these pointers.
+        let code = context.beside_capture(|api| unsafe {
+            raw_call!(
+                api,
+                cuModuleLoadDataEx(
+                    &mut handle,
+                    image.as_ptr().cast(),
+                    2,
+                    options.as_mut_ptr(),
+                    values.as_mut_ptr()
+                )
+            )
+        })?;
+        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+        check_code(&context.api, "cuModuleLoadDataEx", code, log.trim())?;
+        Ok(Self { context: Arc::clone(context), handle, abilities })
+    }
+}
+
+fn check_code(api: &Api, call: &'static str, code: Code, log: &str) -> Result<(), LoadError> {
+    if code.refuses_code() {
+        let log = log.lines().map(|line| format!("\n    {line}")).collect::<String>();
+        return Err(LoadError::Refused(format!("the driver refused it with {}{log}", api.describe(code))));
+    }
+    Ok(api.check(call, code)?)
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: each function holds its module, and is dropped only after its launches.
+        self.context.release(|api| unsafe { call!(api, cuModuleUnload(self.handle)) });
+    }
+}
+
+impl Image for Module {
+    fn function(self: Arc<Self>, request: &FunctionRequest<'_>) -> Result<Arc<dyn Function>, LoadError> {
+        let (variant, api) = (request.variant, &self.context.api);
+        if variant.args.iter().any(|arg| matches!(arg, Binding::TensorMap(_)))
+            && !api.cuTensorMapEncodeTiled.is_present()
+        {
+            return Err(LoadError::Refused("needs cuTensorMapEncodeTiled, which the driver lacks".into()));
+        }
+        let name = CString::new(&*request.code.entry.name)
+            .map_err(|_| LoadError::Refused("its name holds a NUL".into()))?;
+        let mut handle = Handle::NULL;
+        // SAFETY: `self.handle` is unloaded only in `Drop`, and `name` outlives the call.
+        let code = self.context.beside_capture(|api| unsafe {
+            raw_call!(api, cuModuleGetFunction(&mut handle, self.handle, name.as_ptr()))
+        })?;
+        check_code(api, "cuModuleGetFunction", code, "")?;
+        let get = |attribute| {
+            let mut value = 0;
+            // SAFETY: `handle` lives as long as the module, and `value` is a valid place to write.
+            self.context.beside_capture(|api| unsafe {
+                call!(api, cuFuncGetAttribute(&mut value, attribute, handle))
+            })?;
+            Ok::<_, Error>(value.max(0) as u32)
+        };
+        Ok(Arc::new(CudaFunction {
+            handle,
+            offsets: request.layout.positions.clone().into(),
+            cooperative: variant.cooperative,
+            can_be_dependent: self.abilities.dependent_launch,
+            max_threads: get(attribute::MAX_THREADS)?,
+            static_shared_bytes: get(attribute::STATIC_SHARED)?,
+            allowed_shared_bytes: get(attribute::MAX_DYNAMIC_SHARED)?.into(),
+            allows_large_clusters: false.into(),
+            module: self,
+        }))
+    }
+}
+
+pub(super) struct CudaFunction {
+    pub handle: Handle,
+    /// Where each parameter is among a dispatch's bytes.
+    pub offsets: Box<[usize]>,
+    pub cooperative: bool,
+    /// Elsewhere such a launch simply waits its turn, which gives the same results.
+    pub can_be_dependent: bool,
+    max_threads: u32,
+    static_shared_bytes: u32,
+    allowed_shared_bytes: AtomicU32,
+    allows_large_clusters: AtomicBool,
+    module: Arc<Module>,
+}
+
+impl CudaFunction {
+    /// Opts in to the shared memory and the cluster size of `shape`, if they are above the defaults.
+    #[inline]
+    pub fn allow(&self, shape: &Shape) -> Result<()> {
+        if shape.shared_bytes > self.allowed_shared_bytes.load(Ordering::Acquire) {
+            // Asking for the most means that two users of one function can never lower each other's limit.
+            let most = self.module.abilities.shared_bytes.saturating_sub(self.static_shared_bytes);
+            self.set(attribute::MAX_DYNAMIC_SHARED, most)?;
+            self.allowed_shared_bytes.store(most, Ordering::Release);
+        }
+        if shape.cluster.is_some_and(|size| volume(size) > PORTABLE_CLUSTER)
+            && !self.allows_large_clusters.load(Ordering::Acquire)
+        {
+            self.set(attribute::NON_PORTABLE_CLUSTERS, 1)?;
+            self.allows_large_clusters.store(true, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn set(&self, attribute: c_int, value: u32) -> Result<()> {
+        // SAFETY: `self.module` keeps the function loaded.
+        self.module.context.beside_capture(|api| unsafe {
+            call!(api, cuFuncSetAttribute(self.handle, attribute, value as c_int))
+        })
+    }
+
+    /// Puts numbers to the driver's refusal of a cooperative grid.
+    #[cold]
+    pub fn too_many_groups(&self, shape: &Shape) -> Option<Error> {
+        let (threads, shared, mut each) = (volume(shape.block) as c_int, shape.shared_bytes as usize, 0);
+        // SAFETY: `self.module` keeps the function loaded, and `each` is a valid place to write.
+        let asked = self.module.context.beside_capture(|api| unsafe {
+            call!(api, cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut each, self.handle, threads, shared))
+        });
+        let (groups, most) =
+            (volume(shape.grid), i64::from(each) * i64::from(self.module.abilities.multiprocessors));
+        asked.ok().map(|()| {
+            Error::unsupported(format!(
+                "the cooperative grid has {groups} work-groups, but only {most} can be resident at once"
+            ))
+        })
+    }
+}
+
+impl Function for CudaFunction {
+    fn max_threads(&self) -> u32 {
+        self.max_threads
+    }
+
+    fn static_shared_bytes(&self) -> u64 {
+        self.static_shared_bytes.into()
+    }
+}

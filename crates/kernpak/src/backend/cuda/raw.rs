@@ -1,0 +1,170 @@
+//! Raw CUDA handles, in both directions, for working beside other CUDA code.
+//!
+//! kernpak orders its own work on a buffer. Work that others enqueue through raw handles is theirs
+//! to order, and they keep alive what they lend. Launching on a stream that is being captured into
+//! a graph is safe: the graph then keeps the code, the scratch and the owned buffers that it uses.
+
+use std::any::Any;
+use std::ffi::{c_int, c_void};
+use std::sync::Arc;
+
+use kernpak_package::DType;
+
+use super::api::{Handle, call};
+use super::context::{Context, Release};
+use super::driver::{Allocation, CudaDriver};
+use super::queue::{CudaEvent, CudaQueue};
+use crate::backend::{Keep, Memory, Ownership, Platform, Span, downcast};
+use crate::layout::Layout;
+use crate::{Buffer, Device, Error, Event, OpenOptions, Result, Stream};
+
+const STREAM_PER_THREAD: usize = 2;
+
+fn context_of(device: &Device) -> Result<&Arc<Context>> {
+    let driver = (device.driver() as &dyn Any).downcast_ref::<CudaDriver>();
+    driver
+        .map(|driver| &driver.context)
+        .ok_or_else(|| Error::invalid(format!("{device} is not a CUDA device")))
+}
+
+/// The device for a `CUcontext`. A primary context gives the same device as [`Device::open`].
+///
+/// # Safety
+/// `context` is a live context of the driver that `options` loads. If borrowed, it outlives the
+/// device and everything made from that.
+pub unsafe fn device_from_raw(
+    context: *mut c_void,
+    ownership: Ownership,
+    options: &OpenOptions,
+) -> Result<Device> {
+    if context.is_null() {
+        return Err(Error::invalid("the CUDA context is null"));
+    }
+    let platform = super::connect(options)?;
+    let mut ours = Context::new(&platform, Handle(context), Release::Nothing);
+    let (mut device, mut flags, mut primary_is_active) = (0, 0, 0);
+    // SAFETY: each is a valid place to write.
+    ours.current(|api| unsafe {
+        call!(api, cuCtxGetDevice(&mut device))?;
+        call!(api, cuDevicePrimaryCtxGetState(device, &mut flags, &mut primary_is_active))
+    })?;
+    let info = platform
+        .devices()?
+        .into_iter()
+        .find(|info| platform.device(info.index).is_ok_and(|found| found == device));
+    let info = info.ok_or_else(|| Error::invalid("the context's device is not among the driver's"))?;
+    // `Device::open` may come to share this device, so a primary context gets a reference of our own.
+    let primary = (primary_is_active != 0).then(|| Context::primary(&platform, device)).transpose()?;
+    match (primary.filter(|primary| primary.handle == ours.handle), ownership) {
+        (Some(_), Ownership::Owned) => {
+            return Err(Error::invalid("a primary context is shared, so it can only be borrowed"));
+        }
+        (Some(primary), _) => ours = primary,
+        (None, Ownership::Owned) => ours.release = Release::Destroy,
+        (None, _) => {}
+    }
+    Device::adopt(Box::new(CudaDriver::new(ours, &info)), info)
+}
+
+/// The device's `CUcontext`, valid while the device is.
+pub fn raw_context(device: &Device) -> Result<*mut c_void> {
+    Ok(context_of(device)?.handle.0)
+}
+
+/// The stream for a `CUstream`, which may be null for the legacy default stream.
+///
+/// # Safety
+/// `stream` is a live stream. If borrowed, it outlives the result.
+pub unsafe fn stream_from_raw(device: &Device, stream: *mut c_void, ownership: Ownership) -> Result<Stream> {
+    let (context, mut found) = (context_of(device)?, Handle::NULL);
+    if stream as usize == STREAM_PER_THREAD {
+        return Err(Error::unsupported(
+            "the per-thread default stream differs between threads, so it cannot be a `Stream`",
+        ));
+    }
+    // SAFETY: the caller vouches for `stream`, and `found` is a valid place to write.
+    context.current(|api| unsafe { call!(api, cuStreamGetCtx(Handle(stream), &mut found)) })?;
+    if found != context.handle {
+        return Err(Error::invalid(format!("the stream belongs to another context than that of {device}")));
+    }
+    let owned = ownership == Ownership::Owned && stream as usize > STREAM_PER_THREAD;
+    let stream = Stream::new(device, || Ok(Box::new(CudaQueue::new(context, Handle(stream), owned))))?;
+    stream.lane.lock().may_capture = true;
+    Ok(stream)
+}
+
+/// The stream's `CUstream`, valid while the stream is. From now on each launch on it asks the
+/// driver whether it is being captured.
+pub fn raw_stream(stream: &Stream) -> Result<*mut c_void> {
+    context_of(&stream.device)?;
+    let mut guard = stream.lane.lock();
+    guard.may_capture = true;
+    Ok(downcast::<CudaQueue>(&*guard.queue()?)?.stream.0)
+}
+
+/// A dense buffer at a `CUdeviceptr`; [`Buffer::with_strides`] gives other layouts. An address that
+/// is on the host or on another device, or too near its allocation's end, is an error.
+///
+/// # Safety
+/// If borrowed, the memory outlives the buffer, its views and the work that uses them. If owned,
+/// `address` came from `cuMemAlloc`.
+pub unsafe fn buffer_from_raw(
+    device: &Device,
+    address: u64,
+    dtype: DType,
+    shape: &[usize],
+    ownership: Ownership,
+) -> Result<Buffer> {
+    let (context, layout) = (context_of(device)?, Layout::dense(dtype, shape)?);
+    if !address.is_multiple_of(dtype.bytes().into()) {
+        return Err(Error::invalid(format!("the address {address:#x} is not aligned for {dtype}")));
+    }
+    if layout.bytes > 0 {
+        check_pointer(device, context, address, &layout)?;
+    }
+    let keep: Keep = match ownership {
+        Ownership::Owned => Arc::new(Allocation::Device(Arc::clone(context), address)),
+        Ownership::Borrowed => Arc::new(()),
+    };
+    let span = Span { handle: 0, start: address, bytes: layout.bytes };
+    Ok(Buffer::new(device, Memory { span, address: Some(address), keep }, layout))
+}
+
+fn check_pointer(device: &Device, context: &Context, address: u64, layout: &Layout) -> Result<()> {
+    const DEVICE_MEMORY: c_int = 2;
+    let (mut kind, mut managed, mut ordinal, mut start, mut bytes) = (0, 0_u32, 0, 0_u64, 0_usize);
+    let (attributes, places): (Vec<c_int>, Vec<*mut c_void>) = [
+        (2, (&raw mut kind).cast()),
+        (8, (&raw mut managed).cast()),
+        (9, (&raw mut ordinal).cast()),
+        (11, (&raw mut start).cast()),
+        (12, (&raw mut bytes).cast::<c_void>()),
+    ]
+    .into_iter()
+    .unzip();
+    // SAFETY: each place has its attribute's type. The driver leaves them zero for an unknown address.
+    context.beside_capture(|api| unsafe {
+        call!(api, cuPointerGetAttributes(5, attributes.as_ptr(), places.as_ptr(), address))
+    })?;
+    let problem = if kind != DEVICE_MEMORY && managed == 0 {
+        format!("is on the host, not on {device}")
+    } else if managed == 0 && ordinal != device.info().index as c_int {
+        format!("is on cuda:{ordinal}, not on {device}")
+    } else if address.saturating_add(layout.bytes) > start.saturating_add(bytes as u64) {
+        let left = start.saturating_add(bytes as u64).saturating_sub(address);
+        format!("has {left} bytes left in its allocation, but {layout} needs {}", layout.bytes)
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!("the memory at {address:#x} {problem}")))
+}
+
+/// The `CUdeviceptr` of the buffer's first element, valid while the buffer is.
+pub fn raw_pointer(buffer: &Buffer) -> Result<u64> {
+    context_of(buffer.device()).map(|_| buffer.address)
+}
+
+/// The event's `CUevent`, valid while the event is.
+pub fn raw_event(event: &Event) -> Result<*mut c_void> {
+    Ok(downcast::<CudaEvent>(&*event.marker)?.handle.0)
+}

@@ -1,0 +1,290 @@
+//! What a back end does: translate to one driver API.
+//!
+//! Everything is checked and ordered above these traits, once, which is why their methods can be
+//! safe within this crate. That layer guarantees that:
+//!
+//! - every handle and [`Span`] comes from the same device, and outlives the work that uses it;
+//! - a [`Dispatch`] is laid out for its function, and within the device's and function's limits;
+//! - the code in an image keeps its contract, as the caller of the `unsafe` load has vouched.
+
+pub mod cuda;
+pub mod vulkan;
+
+use std::any::Any;
+use std::ffi::OsStr;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kernpak_package::plan::ArgumentLayout;
+use kernpak_package::{Backend, Code, Fit, Format, TensorMap, Variant};
+
+use crate::layout::Layout;
+use crate::{DeviceInfo, Error, OpenOptions, Result};
+
+/// Who destroys a raw handle that is given to kernpak.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ownership {
+    /// The caller, once kernpak's handle and the work that uses it are gone.
+    Borrowed,
+    /// kernpak. If the call fails, the handle is still the caller's.
+    Owned,
+}
+
+/// Releases something of the driver's when its last clone is dropped.
+pub(crate) type Keep = Arc<dyn Any + Send + Sync>;
+
+/// A loaded driver.
+pub(crate) trait Platform {
+    /// The usable devices, best first.
+    fn devices(&self) -> Result<Vec<DeviceInfo>>;
+
+    fn open(&self, info: &DeviceInfo) -> Result<Box<dyn Driver>>;
+}
+
+pub(crate) fn connect(backend: Backend, options: &OpenOptions) -> Result<Box<dyn Platform>> {
+    match backend {
+        Backend::Cuda => Ok(Box::new(cuda::connect(options)?)),
+        Backend::Vulkan => Ok(Box::new(vulkan::connect(options)?)),
+        _ => Err(Error::unavailable(backend, "this build does not include it")),
+    }
+}
+
+/// One open device.
+pub(crate) trait Driver: Any + Send + Sync {
+    /// Equal for two drivers exactly when they can use each other's memory and streams.
+    fn identity(&self) -> (usize, u64);
+
+    /// Device memory, aligned to 256 bytes. `bytes` is not zero.
+    fn allocate(&self, bytes: u64) -> Result<Memory>;
+
+    /// Host memory that the device copies to and from at full speed. `bytes` is not zero.
+    fn allocate_host(&self, bytes: usize) -> Result<HostMemory>;
+
+    fn create_queue(&self) -> Result<Box<dyn Queue>>;
+
+    fn load_image(&self, image: Vec<u8>, format: Format) -> Result<Arc<dyn Image>, LoadError>;
+
+    /// Waits for all work on the device, whoever enqueued it.
+    fn synchronize(&self) -> Result<()>;
+
+    fn encode_tensor_map(&self, _request: &TensorMapRequest<'_>) -> Result<[u8; 128]> {
+        Err(Error::unsupported("this back end has no tensor maps"))
+    }
+}
+
+/// Device code that a driver has accepted.
+pub(crate) trait Image: Send + Sync {
+    fn function(self: Arc<Self>, request: &FunctionRequest<'_>) -> Result<Arc<dyn Function>, LoadError>;
+}
+
+pub(crate) enum LoadError {
+    /// The driver will never take this code, so another variant should be tried.
+    Refused(String),
+    /// Something went wrong that is no fault of the code.
+    Failed(Error),
+}
+
+impl From<Error> for LoadError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+pub(crate) struct FunctionRequest<'a> {
+    pub variant: &'a Variant,
+    pub code: &'a Code,
+    pub fit: &'a Fit,
+    pub layout: &'a ArgumentLayout,
+}
+
+/// An entry point that is ready to launch.
+pub(crate) trait Function: Any + Send + Sync {
+    /// The most threads in a work-group, given the registers that it uses.
+    fn max_threads(&self) -> u32;
+
+    fn static_shared_bytes(&self) -> u64;
+}
+
+/// Work that runs in the order in which it is enqueued.
+pub(crate) trait Queue: Any + Send {
+    /// Whether [`Dispatch::touched`] is needed, because the driver does not order launches itself.
+    fn places_barriers(&self) -> bool;
+
+    /// Enqueues one launch without allocating or looking anything up.
+    fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch<'_>) -> Result<()>;
+
+    /// Copies between spans of one length that do not overlap.
+    fn copy(&mut self, from: Span, to: Span) -> Result<()>;
+
+    fn fill(&mut self, span: Span, byte: u8) -> Result<()>;
+
+    /// Copies from any host memory, and returns when the copy and all work before it are done.
+    fn write(&mut self, to: Span, bytes: &[u8]) -> Result<()>;
+
+    /// Copies to any host memory, and returns when the copy and all work before it are done.
+    fn read(&mut self, from: Span, bytes: &mut [u8]) -> Result<()>;
+
+    /// Submits what is enqueued, and marks its end.
+    fn mark(&mut self, timed: bool) -> Result<Arc<dyn Marker>>;
+
+    /// Makes later work wait, on the device, for `marker`.
+    fn wait(&mut self, marker: &Arc<dyn Marker>) -> Result<()>;
+
+    /// Submits what is enqueued.
+    fn flush(&mut self) -> Result<()>;
+
+    /// Whether work is being recorded into the caller's graph instead of run.
+    fn is_capturing(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Keeps `keep` for as long as the graph that is being captured, or any copy of it, exists.
+    fn retain_in_capture(&mut self, _keep: Keep) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A point in a queue's work.
+pub(crate) trait Marker: Any + Send + Sync {
+    fn is_reached(&self) -> Result<bool>;
+
+    fn wait(&self) -> Result<()>;
+
+    /// The device time from `earlier`. Both are timed and reached; `None` if `earlier` was later.
+    fn since(&self, earlier: &dyn Marker) -> Result<Option<Duration>>;
+}
+
+/// A run of bytes that a device can reach.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Span {
+    /// The driver's buffer object, where it has such a thing.
+    pub handle: u64,
+    /// An offset into that object, or else an address.
+    pub start: u64,
+    pub bytes: u64,
+}
+
+impl Span {
+    pub const EMPTY: Self = Self { handle: 0, start: 0, bytes: 0 };
+
+    pub fn part(self, skipped: u64, bytes: u64) -> Self {
+        Self { handle: self.handle, start: self.start + skipped, bytes }
+    }
+
+    #[inline]
+    pub fn overlaps(self, other: Self) -> bool {
+        self.handle == other.handle
+            && self.start < other.start + other.bytes
+            && other.start < self.start + self.bytes
+    }
+}
+
+pub(crate) struct Memory {
+    pub span: Span,
+    /// What a kernel's pointer to it holds, if the device has pointers.
+    pub address: Option<u64>,
+    pub keep: Keep,
+}
+
+/// Host memory that a device can reach. The layer above reads and writes it only between transfers.
+pub(crate) struct HostMemory {
+    pointer: NonNull<u8>,
+    pub span: Span,
+    pub keep: Keep,
+}
+
+// SAFETY: it is the only host reference to plain bytes, like a `Box<[u8]>`.
+unsafe impl Send for HostMemory {}
+// SAFETY: as above.
+unsafe impl Sync for HostMemory {}
+
+impl HostMemory {
+    /// # Safety
+    /// `pointer` is valid for `span.bytes` bytes while `keep` lives, and nothing else uses it.
+    unsafe fn zeroed(pointer: NonNull<u8>, span: Span, keep: Keep) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { pointer.write_bytes(0, span.bytes as usize) };
+        Self { pointer, span, keep }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: `zeroed` initialized these bytes, and `self.keep` keeps them mapped.
+        unsafe { std::slice::from_raw_parts(self.pointer.as_ptr(), self.span.bytes as usize) }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `bytes`, and `&mut self` is exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.pointer.as_ptr(), self.span.bytes as usize) }
+    }
+}
+
+/// A span that some work uses.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Touch {
+    pub span: Span,
+    pub writes: bool,
+}
+
+/// The sizes of one launch. No axis is zero.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Shape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub cluster: Option<[u32; 3]>,
+}
+
+pub(crate) struct Dispatch<'a> {
+    pub shape: &'a Shape,
+    /// Whether it may start before the launch ahead of it has ended.
+    pub dependent: bool,
+    /// The slots' values, as the function's [`ArgumentLayout`] places them.
+    pub bytes: &'a [u8],
+    /// The storage buffers, in slot order.
+    pub storage: &'a [Span],
+    /// All that it uses; `None` if that could be anything.
+    pub touched: Option<&'a [Touch]>,
+}
+
+pub(crate) struct TensorMapRequest<'a> {
+    pub address: u64,
+    pub layout: &'a Layout,
+    pub tile: &'a [u32],
+    pub map: &'a TensorMap,
+}
+
+/// A back end's own type behind one of its trait objects.
+#[inline]
+fn downcast<T: Any>(object: &dyn Any) -> Result<&T> {
+    object.downcast_ref().ok_or_else(|| Error::invalid("the handle belongs to another back end"))
+}
+
+/// Opens the driver that `options` or the variable names, or else the system's. It is never closed,
+/// since drivers leave threads and exit handlers behind.
+fn open_library(
+    backend: Backend,
+    options: &OpenOptions,
+    variable: &str,
+    system: &str,
+) -> Result<&'static libloading::Library> {
+    use std::error::Error as _;
+    static OPEN: std::sync::Mutex<Vec<(std::ffi::OsString, &libloading::Library)>> =
+        std::sync::Mutex::new(Vec::new());
+
+    let chosen = options.library.clone().map(Into::into).or_else(|| std::env::var_os(variable));
+    let name = chosen.filter(|name| !name.is_empty()).unwrap_or_else(|| OsStr::new(system).into());
+    let mut open = crate::lock(&OPEN);
+    if let Some((_, library)) = open.iter().find(|(known, _)| *known == name) {
+        return Ok(library);
+    }
+    // SAFETY: this is the system's driver, or one that the program or its environment vouches for.
+    let library = unsafe { libloading::Library::new(&name) }.map_err(|error| {
+        let cause = error.source().map_or(error.to_string(), ToString::to_string);
+        Error::unavailable(backend, format!("no driver ({cause})"))
+    })?;
+    let library = &*Box::leak(Box::new(library));
+    open.push((name, library));
+    Ok(library)
+}

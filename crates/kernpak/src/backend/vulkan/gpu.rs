@@ -1,0 +1,69 @@
+//! A logical device. Everything made on it holds it, so it goes last.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use ash::vk;
+use gpu_allocator::vulkan::Allocator;
+
+use super::features::PUSH_DESCRIPTORS;
+use super::memory::RawBuffer;
+use super::platform::Instance;
+use super::profile::Physical;
+
+pub(super) struct Gpu {
+    pub device: ash::Device,
+    pub physical: Physical,
+    pub family: u32,
+    /// All streams submit to this queue, each with a timeline semaphore of its own.
+    pub queue: Mutex<vk::Queue>,
+    pub push_descriptors: Option<ash::khr::push_descriptor::Device>,
+    pub has_addresses: bool,
+    pub timestamp_bits: u32,
+    /// Made at the first allocation.
+    pub allocator: Mutex<Option<Allocator>>,
+    /// Stands in for an empty buffer, which a descriptor cannot describe.
+    pub placeholder: OnceLock<RawBuffer>,
+    owned: bool,
+    pub instance: Arc<Instance>,
+}
+
+impl Gpu {
+    pub fn new(
+        instance: Arc<Instance>,
+        physical: Physical,
+        device: ash::Device,
+        owned: bool,
+        (family, queue): (u32, vk::Queue),
+    ) -> Self {
+        // SAFETY: the physical device is of this instance.
+        let families = unsafe { instance.raw.get_physical_device_queue_family_properties(physical.handle) };
+        let can_push = physical.names.contains(PUSH_DESCRIPTORS);
+        Self {
+            push_descriptors: can_push
+                .then(|| ash::khr::push_descriptor::Device::new(&instance.raw, &device)),
+            has_addresses: physical.names.contains("bufferDeviceAddress"),
+            timestamp_bits: families.get(family as usize).map_or(0, |family| family.timestamp_valid_bits),
+            queue: Mutex::new(queue),
+            allocator: Mutex::default(),
+            placeholder: OnceLock::new(),
+            device,
+            physical,
+            family,
+            owned,
+            instance,
+        }
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        if let Some(mut placeholder) = self.placeholder.take() {
+            placeholder.destroy(self);
+        }
+        drop(crate::lock(&self.allocator).take());
+        if self.owned {
+            // SAFETY: we own it, and each queue of ours waited for its work before letting go of `self`.
+            unsafe { self.device.destroy_device(None) };
+        }
+    }
+}

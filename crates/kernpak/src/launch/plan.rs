@@ -1,0 +1,221 @@
+//! A kernel on one device: the launch path.
+
+use std::sync::Arc;
+
+use kernpak_package::plan::{Input, Scope, VariantPlan};
+use kernpak_package::{Choice, Kernel};
+
+use super::bind::Call;
+use super::candidate::{Built, Candidate};
+use super::misfit::Stop;
+use super::{Arg, Frame, Geometry, scratch};
+use crate::backend::{Dispatch, Shape, Touch};
+use crate::module::Site;
+use crate::order::{LaneState, Stamp, Use};
+use crate::{Device, DeviceInfo, Error, Result, Stream};
+
+pub(crate) struct Plan {
+    pub device: Device,
+    scope: Scope,
+    candidates: Box<[Candidate]>,
+    /// What the contract lacks for a launch to be safe.
+    gap: Option<String>,
+    kernel: Arc<Kernel>,
+    site: Arc<Site>,
+}
+
+/// The variant that takes a call. It has nothing to run if the grid is empty.
+type Chosen<'a> = (&'a Candidate, Option<(&'a Built, Shape)>);
+
+/// Fails, with every reason, unless some variant suits the device.
+pub(crate) fn require_fit(kernel: &Kernel, choice: &Choice, info: &DeviceInfo) -> Result<()> {
+    if choice.verdicts.iter().any(|verdict| verdict.outcome.is_ok()) {
+        return Ok(());
+    }
+    Err(Error::NoVariant {
+        kernel: kernel.name.clone(),
+        device: info.profile.to_string(),
+        rejected: choice.to_string(),
+    })
+}
+
+impl Plan {
+    pub fn new(kernel: &Arc<Kernel>, site: &Arc<Site>) -> Result<Self> {
+        let info = site.device.info();
+        let choice = Choice::new(kernel, &info.profile)?;
+        require_fit(kernel, &choice, info)?;
+        let labels: Vec<String> = choice.ambiguous(kernel).into_iter().map(String::from).collect();
+        if !labels.is_empty() {
+            return Err(Error::AmbiguousVariant { kernel: kernel.name.clone(), labels });
+        }
+        let scope = Scope::new(kernel, Some(&info.profile))?;
+        let fitting = choice
+            .verdicts
+            .into_iter()
+            .filter_map(|verdict| Some((verdict.position?, verdict.outcome.ok()?)));
+        let mut candidates = Vec::new();
+        for images in fitting.collect::<Vec<_>>().chunk_by(|a, b| a.0.0 == b.0.0) {
+            let index = images[0].0.0;
+            let images = images.iter().map(|((_, position), fit)| (*position, fit.clone())).collect();
+            candidates.push(Candidate::new(
+                kernel,
+                index,
+                VariantPlan::new(kernel, index, &scope)?,
+                images,
+                site,
+            ));
+        }
+        let gap = find_gap(kernel, &scope, &candidates);
+        let (kernel, site) = (Arc::clone(kernel), Arc::clone(site));
+        Ok(Self { device: site.device.clone(), scope, candidates: candidates.into(), gap, kernel, site })
+    }
+
+    pub fn preload(&self) -> Result<()> {
+        let mut refusals = Vec::new();
+        for candidate in &self.candidates {
+            if let Err(reason) = candidate.build(&self.kernel, &self.site)? {
+                refusals.push(self.row(candidate, reason));
+            }
+        }
+        if refusals.len() < self.candidates.len() {
+            return Ok(());
+        }
+        let device = self.device.info().profile.to_string();
+        Err(Error::NoVariant { kernel: self.kernel.name.clone(), device, rejected: refusals.join("\n") })
+    }
+
+    pub fn variant_for(&self, stream: &Stream, given: &Geometry, args: &[Arg<'_>]) -> Result<usize> {
+        Ok(self.choose(&self.call(args), Some(given), &mut stream.lane.lock().frame)?.0.index)
+    }
+
+    /// `given` is there exactly when the caller has vouched for the launch.
+    pub fn launch(&self, stream: &Stream, given: Option<&Geometry>, args: &[Arg<'_>]) -> Result<()> {
+        if let (None, Some(gap)) = (given, &self.gap) {
+            return Err(self.unsafe_to_launch(gap));
+        }
+        let (call, tracker) = (self.call(args), self.device.tracker());
+        let mut guard = stream.lane.lock();
+        let mut settled = false;
+        // Goes round again if the stream had to be unlocked, which a steady run of launches never needs.
+        loop {
+            let (candidate, ready) = self.choose(&call, given, &mut guard.frame)?;
+            let Some((built, shape)) = &ready else { return Ok(()) };
+            let uses = || {
+                let buffers =
+                    call.buffers().map(|(buffer, writes)| Use { usage: &buffer.resource.usage, writes });
+                buffers.chain([Use { usage: &built.resource.usage, writes: false }])
+            };
+            let stamp = if guard.is_capturing()? {
+                if !settled {
+                    (guard, settled) = (tracker.settle(guard, &mut uses())?, true);
+                    continue;
+                }
+                retain_in_capture(&call, built, &mut guard)?;
+                None
+            } else {
+                let stamp = guard.next_stamp();
+                if !(call.buffers().all(|(buffer, writes)| buffer.resource.usage.try_stamp(stamp, writes))
+                    && built.resource.usage.try_stamp(stamp, false))
+                {
+                    guard = tracker.acquire(guard, &mut uses())?;
+                    continue;
+                }
+                Some(stamp)
+            };
+            return self.enqueue(&call, candidate, built, shape, stamp, &mut guard);
+        }
+    }
+
+    #[inline]
+    fn call<'a>(&'a self, args: &'a [Arg<'a>]) -> Call<'a> {
+        Call { kernel: &self.kernel, scope: &self.scope, device: &self.device, args }
+    }
+
+    #[inline(always)]
+    fn choose(&self, call: &Call<'_>, given: Option<&Geometry>, frame: &mut Frame) -> Result<Chosen<'_>> {
+        call.bind(&mut frame.registers)?;
+        for candidate in &self.candidates {
+            match candidate.prepare(call, given, &self.site, frame) {
+                Ok(ready) => return Ok((candidate, ready)),
+                Err(Stop::Misfit(_)) => {}
+                Err(Stop::Expression(formula, problem)) => {
+                    return Err(problem.into_error(formula, call, &frame.registers));
+                }
+                Err(Stop::Error(error)) => return Err(*error),
+            }
+        }
+        Err(self.no_variant(call, given, frame))
+    }
+
+    #[inline]
+    fn enqueue(
+        &self,
+        call: &Call<'_>,
+        candidate: &Candidate,
+        built: &Built,
+        shape: &Shape,
+        stamp: Option<Stamp>,
+        lane: &mut LaneState,
+    ) -> Result<()> {
+        let places_barriers = lane.places_barriers;
+        let ((queue, frame), slots) = (lane.queue_and_frame()?, &candidate.slots);
+        frame.touched.clear();
+        if places_barriers {
+            frame.touched.extend(call.buffers().map(|(buffer, writes)| Touch { span: buffer.span, writes }));
+        }
+        let reuses_scratch =
+            !slots.scratch.is_empty() && scratch::lend(&self.device, slots, stamp, frame, queue)?;
+        let dispatch = Dispatch {
+            shape,
+            dependent: candidate.dependent && !reuses_scratch,
+            bytes: &frame.bytes[..slots.total_bytes],
+            storage: &frame.storage[..slots.storage_count],
+            touched: (!candidate.touches_anything).then_some(&frame.touched),
+        };
+        queue.launch(&*built.function, &dispatch)
+    }
+
+    /// Goes through the variants again, this time for their reasons.
+    #[cold]
+    fn no_variant(&self, call: &Call<'_>, given: Option<&Geometry>, frame: &mut Frame) -> Error {
+        let mut rows = Vec::new();
+        for candidate in &self.candidates {
+            if let Err(Stop::Misfit(misfit)) = candidate.prepare(call, given, &self.site, frame) {
+                rows.push(self.row(candidate, &misfit.describe(call, &mut frame.registers)));
+            }
+        }
+        Error::NoVariantForCall { kernel: self.kernel.name.clone(), rejected: rows.join("\n") }
+    }
+
+    fn row(&self, candidate: &Candidate, reason: &str) -> String {
+        let label = |candidate: &Candidate| &self.kernel.variants[candidate.index].label;
+        let width = self.candidates.iter().map(|candidate| label(candidate).len()).max().unwrap_or(0).min(80);
+        format!("  {:width$}  {reason}", label(candidate))
+    }
+
+    #[cold]
+    fn unsafe_to_launch(&self, gap: &str) -> Error {
+        let name = &self.kernel.name;
+        Error::invalid(format!(
+            "the contract of `{name}` does not give {gap}; complete it, or use `launch_unchecked`"
+        ))
+    }
+}
+
+#[cold]
+fn retain_in_capture(call: &Call<'_>, built: &Built, lane: &mut LaneState) -> Result<()> {
+    let mut resources = call.buffers().map(|(buffer, _)| &*buffer.resource).chain([&built.resource]);
+    resources.try_for_each(|resource| lane.queue()?.retain_in_capture(resource.keep.clone()))
+}
+
+fn find_gap(kernel: &Kernel, scope: &Scope, candidates: &[Candidate]) -> Option<String> {
+    let param = kernel.params.iter().zip(&scope.inputs).find_map(|(param, input)| match input {
+        Input::Buffer { rank: None, .. } | Input::Buffer { element: None, .. } => {
+            Some(format!("the size of `{}`", param.name))
+        }
+        Input::Word { bytes: 8, .. } => Some(format!("the type of `{}`", param.name)),
+        _ => None,
+    });
+    param
+        .or_else(|| candidates.iter().any(|candidate| candidate.plan.grid.is_none()).then(|| "a grid".into()))
+}

@@ -1,0 +1,171 @@
+//! The type, shape and strides of a buffer, and the arithmetic of views.
+
+use std::fmt;
+use std::ops::{Bound, RangeBounds};
+
+use kernpak_package::{DType, MAX_RANK};
+
+use crate::{Error, Result};
+
+/// Every size here fits an `i64`, which is what expressions compute with.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Layout {
+    pub dtype: DType,
+    pub rank: u8,
+    /// Whether the elements are in row-major order with no gaps.
+    pub dense: bool,
+    pub count: usize,
+    /// From the start of the first element to the end of the last.
+    pub bytes: u64,
+    shape: [usize; MAX_RANK],
+    strides: [usize; MAX_RANK],
+}
+
+impl Layout {
+    pub fn dense(dtype: DType, shape: &[usize]) -> Result<Self> {
+        let mut strides = vec![1_usize; shape.len()];
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis].saturating_mul(shape[axis].max(1));
+        }
+        Self::strided(dtype, shape, &strides)
+    }
+
+    pub fn strided(dtype: DType, shape: &[usize], strides: &[usize]) -> Result<Self> {
+        let rank = shape.len();
+        if rank > MAX_RANK {
+            return Err(Error::invalid(format!("a buffer has at most {MAX_RANK} dimensions, not {rank}")));
+        }
+        if strides.len() != rank {
+            return Err(Error::invalid(format!(
+                "{} strides were given for {rank} dimensions",
+                strides.len()
+            )));
+        }
+        let (count, bytes) = measure(dtype, shape, strides)
+            .ok_or_else(|| Error::invalid(format!("{dtype}{shape:?} is too large to address")))?;
+        let mut step = 1;
+        let dense = count == 0
+            || shape.iter().zip(strides).rev().all(|(&size, &stride)| {
+                let fits = size == 1 || stride == step;
+                step *= size;
+                fits
+            });
+        let mut layout =
+            Self { dtype, rank: rank as u8, dense, count, bytes, shape: [0; _], strides: [0; _] };
+        layout.shape[..rank].copy_from_slice(shape);
+        layout.strides[..rank].copy_from_slice(strides);
+        Ok(layout)
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape[..self.rank.into()]
+    }
+
+    #[inline]
+    pub fn strides(&self) -> &[usize] {
+        &self.strides[..self.rank.into()]
+    }
+
+    pub fn require_dense(&self, action: &str) -> Result<()> {
+        if self.dense {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!("cannot {action} {self}, which is not dense")))
+        }
+    }
+
+    fn require_axis(&self, axis: usize) -> Result<usize> {
+        self.shape().get(axis).copied().ok_or_else(|| Error::invalid(format!("{self} has no axis {axis}")))
+    }
+
+    /// The part of `axis` in `range`, and the bytes that come before it.
+    pub fn narrow(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<(Self, u64)> {
+        let size = self.require_axis(axis)?;
+        let start = match range.start_bound() {
+            Bound::Included(start) => *start,
+            Bound::Excluded(start) => start.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(end) => end.saturating_add(1),
+            Bound::Excluded(end) => *end,
+            Bound::Unbounded => size,
+        };
+        if start > end || end > size {
+            return Err(Error::invalid(format!("the range {start}..{end} is outside axis {axis} of {self}")));
+        }
+        let mut shape = self.shape;
+        shape[axis] = end - start;
+        let layout = Self::strided(self.dtype, &shape[..self.rank.into()], self.strides())?;
+        let skipped = if layout.count == 0 { 0 } else { start * self.strides[axis] };
+        Ok((layout, skipped as u64 * u64::from(self.dtype.bytes())))
+    }
+
+    pub fn transpose(&self, a: usize, b: usize) -> Result<Self> {
+        self.require_axis(a.max(b))?;
+        let mut swapped = *self;
+        swapped.shape.swap(a, b);
+        swapped.strides.swap(a, b);
+        Self::strided(self.dtype, swapped.shape(), swapped.strides())
+    }
+
+    pub fn reinterpret(&self, dtype: DType, shape: &[usize]) -> Result<Self> {
+        self.require_dense("reshape")?;
+        let layout = Self::dense(dtype, shape)?;
+        if layout.bytes != self.bytes {
+            let (from, to) = (self.bytes, layout.bytes);
+            return Err(Error::invalid(format!(
+                "cannot view {self} ({from} bytes) as {layout} ({to} bytes)"
+            )));
+        }
+        Ok(layout)
+    }
+}
+
+fn measure(dtype: DType, shape: &[usize], strides: &[usize]) -> Option<(usize, u64)> {
+    let signed = |value: &usize| i64::try_from(*value).ok();
+    let (mut count, mut last) = (1_i64, 0_i64);
+    for (size, stride) in shape.iter().zip(strides) {
+        count = count.checked_mul(signed(size)?)?;
+        last = last.checked_add((signed(size)? - 1).max(0).checked_mul(signed(stride)?)?)?;
+    }
+    let bytes = if count == 0 { 0 } else { last.checked_add(1)?.checked_mul(dtype.bytes().into())? };
+    Some((count.try_into().ok()?, bytes as u64))
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.dtype, self.shape())?;
+        if self.dense { Ok(()) } else { write!(f, " strides{:?}", self.strides()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn views_know_their_extent_and_density() {
+        let matrix = Layout::dense(DType::F32, &[4, 6]).unwrap();
+        let describe = |(layout, skipped): (Layout, u64)| (layout.to_string(), layout.bytes, skipped);
+        assert_eq!(describe(matrix.narrow(0, 1..3).unwrap()), ("f32[2, 6]".into(), 48, 24));
+        assert_eq!(describe(matrix.narrow(1, 2..).unwrap()), ("f32[4, 4] strides[6, 1]".into(), 88, 8));
+        assert_eq!(describe(matrix.narrow(0, 4..).unwrap()), ("f32[0, 6]".into(), 0, 0));
+        assert_eq!(matrix.transpose(0, 1).unwrap().to_string(), "f32[6, 4] strides[1, 6]");
+        assert!(Layout::dense(DType::F32, &[1, 6]).unwrap().transpose(0, 1).unwrap().dense);
+        assert_eq!(Layout::dense(DType::F64, &[]).unwrap().bytes, 8);
+    }
+
+    #[test]
+    fn impossible_views_are_errors() {
+        let matrix = Layout::dense(DType::F32, &[4, 6]).unwrap();
+        let message = |result: Result<Layout>| result.unwrap_err().to_string();
+        assert_eq!(
+            message(matrix.narrow(0, ..5).map(|view| view.0)),
+            "the range 0..5 is outside axis 0 of f32[4, 6]"
+        );
+        assert_eq!(message(matrix.transpose(0, 2)), "f32[4, 6] has no axis 2");
+        assert!(message(Layout::dense(DType::F32, &[1 << 40, 1 << 40])).ends_with("is too large to address"));
+    }
+}

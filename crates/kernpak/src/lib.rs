@@ -1,0 +1,66 @@
+//! Loads packaged GPU kernels and launches them, checked, on CUDA and Vulkan.
+//!
+//! A package stores each kernel's launch contract beside its code, so a call gives only the
+//! arguments. The variant, the grid and the hidden arguments follow from the contract.
+//!
+//! ```no_run
+//! use kernpak::{Device, Package};
+//!
+//! # fn main() -> kernpak::Result<()> {
+//! let device = Device::best()?;
+//! // SAFETY: we trust this package's code, as we would a shared library.
+//! let ops = unsafe { device.load(&Package::open("ops.kpk")?) }?;
+//! let saxpy = ops.kernel("saxpy")?;
+//!
+//! let stream = device.stream()?;
+//! let x = device.upload(&[1.0_f32, 2.0])?;
+//! let mut y = device.upload(&[10.0_f32, 20.0])?;
+//! saxpy.launch(&stream, (2.5_f32, &x, &mut y))?;
+//! assert_eq!(y.read::<f32>()?, [12.5, 25.0]);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Every handle can be sent to and shared between threads, and dropped at any time: work that
+//! conflicts is ordered across streams, and nothing is freed while the device uses it.
+
+#![deny(unsafe_code)]
+
+#[allow(unsafe_code)]
+mod backend;
+mod buffer;
+mod context;
+mod device;
+mod element;
+mod error;
+mod event;
+mod kernel;
+mod launch;
+mod layout;
+mod module;
+mod order;
+mod stream;
+mod transfer;
+
+pub use backend::{Ownership, cuda::raw as cuda, vulkan::raw as vulkan};
+pub use buffer::Buffer;
+pub use context::Context;
+pub use device::{Device, DeviceInfo, DeviceKind, OpenOptions};
+pub use element::Element;
+pub use error::{DriverCode, Error, Result};
+pub use event::Event;
+pub use kernel::Kernel;
+/// The stored model: signatures, variants, targets and device profiles.
+pub use kernpak_package as package;
+pub use kernpak_package::{Backend, DType, Package, Scalar};
+pub use launch::{Arg, Args, Geometry};
+pub use module::{KernelOptions, Module};
+pub use stream::Stream;
+pub use transfer::{HostBuffer, Transfer};
+
+/// A panic elsewhere must not turn every later call into one: no lock here guards a state that
+/// is unsound half changed.
+#[inline]
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

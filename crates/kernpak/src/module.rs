@@ -1,0 +1,231 @@
+//! A package, loaded on some devices.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use kernpak_package::{self as package, Code, Expr, ImageId, Package, Scalar, did_you_mean};
+
+use crate::backend::{Image, LoadError};
+use crate::{Device, Error, Kernel, Result, lock};
+
+/// A package whose code the caller has vouched for, on the devices that it was loaded on.
+///
+/// Kernels of one image share its device globals within a module, and not between modules.
+#[derive(Clone)]
+pub struct Module {
+    package: Package,
+    sites: Arc<[Arc<Site>]>,
+    kernels: Arc<Mutex<HashMap<String, Kernel>>>,
+}
+
+/// What the driver made of an image: its handle, or its reason to refuse.
+type Loaded = Option<Result<Arc<dyn Image>, String>>;
+
+/// A package on one device, with the images that have been given to its driver.
+pub(crate) struct Site {
+    package: Package,
+    images: Mutex<HashMap<ImageId, Arc<Mutex<Loaded>>>>,
+    pub device: Device,
+}
+
+impl Site {
+    /// Loads the image of `code` once, and remembers a refusal too. Other images load meanwhile.
+    pub fn image(&self, code: &Code) -> Result<Arc<dyn Image>, LoadError> {
+        let cell = Arc::clone(lock(&self.images).entry(code.image).or_default());
+        let mut cell = lock(&cell);
+        let loaded = match &*cell {
+            Some(loaded) => loaded,
+            None => {
+                let bytes = self.package.image(code.image).map_err(Error::from)?;
+                cell.insert(match self.device.driver().load_image(bytes, code.format) {
+                    Ok(image) => Ok(image),
+                    Err(LoadError::Refused(reason)) => Err(reason),
+                    Err(failed) => return Err(failed),
+                })
+            }
+        };
+        loaded.clone().map_err(LoadError::Refused)
+    }
+}
+
+impl Module {
+    pub(crate) fn new(package: &Package, devices: &[Device]) -> Self {
+        let site = |device: &Device| Site {
+            package: package.clone(),
+            images: Mutex::default(),
+            device: device.clone(),
+        };
+        Self {
+            package: package.clone(),
+            sites: devices.iter().map(site).map(Arc::new).collect(),
+            kernels: Arc::default(),
+        }
+    }
+
+    /// The package that it was loaded from.
+    pub fn package(&self) -> &Package {
+        &self.package
+    }
+
+    /// The kernel with that name or alias, such as a demangled C++ name. It fails if no variant
+    /// suits any of the devices. Code is built at its first launch, or by [`Kernel::preload`].
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        if let Some(kernel) = lock(&self.kernels).get(name) {
+            return Ok(kernel.clone());
+        }
+        let kernel = self.configure(name, &KernelOptions::new())?;
+        Ok(lock(&self.kernels).entry(name.into()).or_insert(kernel).clone())
+    }
+
+    /// The same kernel with only the variant of that label. Its guards still apply.
+    pub fn variant(&self, name: &str, label: &str) -> Result<Kernel> {
+        self.configure(name, &KernelOptions::new().variant(label))
+    }
+
+    /// A kernel with parts of its contract replaced.
+    ///
+    /// # Safety
+    /// The code keeps the rest of its contract with these values.
+    #[allow(unsafe_code)]
+    pub unsafe fn kernel_with(&self, name: &str, options: &KernelOptions) -> Result<Kernel> {
+        self.configure(name, options)
+    }
+
+    /// Builds, now, every variant that could run on the devices, so that no launch has to.
+    /// Kernels that suit none of the devices, or need a variant named, are left out.
+    pub fn preload(&self) -> Result<()> {
+        for name in self.package.kernel_names()? {
+            match self.kernel(&name) {
+                Ok(kernel) => kernel.preload()?,
+                Err(Error::NoVariant { .. } | Error::AmbiguousVariant { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn configure(&self, name: &str, options: &KernelOptions) -> Result<Kernel> {
+        let mut model = match &options.variant {
+            Some(label) => self.package.kernel_with_variant(name, label)?,
+            None => self.package.kernel(name)?,
+        };
+        options.apply(&mut model, self.sites[0].device.backend())?;
+        Kernel::new(model, &self.sites)
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Module").field("package", &self.package).finish_non_exhaustive()
+    }
+}
+
+/// Changes to a kernel's contract, for [`Module::kernel_with`].
+#[derive(Debug, Clone, Default)]
+pub struct KernelOptions {
+    variant: Option<String>,
+    block: Option<Vec<u32>>,
+    constants: Vec<(String, Scalar)>,
+}
+
+impl KernelOptions {
+    /// No changes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Keeps only the variant with that label.
+    #[must_use]
+    pub fn variant(self, label: impl Into<String>) -> Self {
+        Self { variant: Some(label.into()), ..self }
+    }
+
+    /// Sets the work-group size, on up to three axes. A shader must leave it to specialization constants.
+    #[must_use]
+    pub fn block(self, threads: &[u32]) -> Self {
+        Self { block: Some(threads.into()), ..self }
+    }
+
+    /// Sets a specialization constant, given by its name or its id in decimal.
+    #[must_use]
+    pub fn specialize(mut self, constant: impl Into<String>, value: impl Into<Scalar>) -> Self {
+        self.constants.push((constant.into(), value.into()));
+        self
+    }
+
+    fn apply(&self, kernel: &mut package::Kernel, backend: package::Backend) -> Result<()> {
+        if let Some(label) = &self.variant {
+            keep_variant(kernel, label)?;
+        }
+        let is_ours = |variant: &&mut package::Variant| {
+            variant.code.iter().any(|code| code.target.backend() == backend)
+        };
+        let mut variants: Vec<_> = kernel.variants.iter_mut().filter(is_ours).collect();
+        for (variant, block) in
+            variants.iter_mut().filter_map(|variant| Some((variant, self.block.as_ref()?)))
+        {
+            variant.block = Some(block.iter().map(|size| Expr::from(*size)).collect());
+            for id in variant.code.iter().flat_map(|code| code.entry.block_ids).flatten() {
+                variant.spec.remove(&id);
+            }
+        }
+        for (key, value) in &self.constants {
+            specialize(&kernel.name, &mut variants, key, *value)?;
+        }
+        Ok(())
+    }
+}
+
+fn keep_variant(kernel: &mut package::Kernel, label: &str) -> Result<()> {
+    let foreign = kernel.foreign.iter().map(|variant| &variant.label);
+    let labels: Vec<&str> =
+        kernel.variants.iter().map(|variant| &variant.label).chain(foreign).map(String::as_str).collect();
+    if !labels.contains(&label) {
+        return Err(Error::invalid(format!(
+            "`{}` has no variant `{label}`{}",
+            kernel.name,
+            hint(label, &labels)
+        )));
+    }
+    kernel.variants.retain(|variant| variant.label == label);
+    kernel.foreign.retain(|variant| variant.label == label);
+    Ok(())
+}
+
+fn specialize(kernel: &str, variants: &mut [&mut package::Variant], key: &str, value: Scalar) -> Result<()> {
+    let (mut known, mut found) = (Vec::new(), false);
+    for variant in variants {
+        for constant in variant.code.iter().flat_map(|code| &code.entry.spec_constants) {
+            known.push(constant.name.clone().unwrap_or_else(|| constant.id.to_string()));
+            if constant.name.as_deref() != Some(key) && key.parse() != Ok(constant.id) {
+                continue;
+            }
+            let number =
+                value.number.encode(constant.dtype).map(|bits| package::Number::decode(bits, constant.dtype));
+            let expr = number
+                .filter(|number| number.as_f64().is_finite())
+                .and_then(|number| number.to_string().parse().ok());
+            let problem = || {
+                format!(
+                    "specialization constant `{key}` is {}, which cannot be {}",
+                    constant.dtype, value.number
+                )
+            };
+            variant.spec.insert(constant.id, expr.ok_or_else(|| Error::invalid(problem()))?);
+            found = true;
+        }
+    }
+    if found {
+        return Ok(());
+    }
+    let known: Vec<&str> = known.iter().map(String::as_str).collect();
+    Err(Error::invalid(format!("`{kernel}` has no specialization constant `{key}`{}", hint(key, &known))))
+}
+
+fn hint(wrong: &str, known: &[&str]) -> String {
+    match did_you_mean(wrong, known) {
+        near if near.is_empty() && !known.is_empty() => format!("; it has {}", known.join(", ")),
+        near => near,
+    }
+}

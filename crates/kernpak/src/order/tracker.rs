@@ -1,0 +1,261 @@
+//! One device's lanes: passes rights between them, and releases what they are done with.
+
+use std::sync::{Arc, Mutex};
+
+use super::usage::{MOST_LANES, Stamp};
+use super::{Lane, LaneGuard, Usage};
+use crate::backend::{Driver, Keep, Queue};
+use crate::{Error, Result, lock};
+
+/// A resource that some work is about to use.
+#[derive(Clone, Copy)]
+pub(crate) struct Use<'a> {
+    pub usage: &'a Usage,
+    pub writes: bool,
+}
+
+/// Something that was dropped, and the work that it must outlive.
+struct Pending {
+    after: Vec<(Arc<Lane>, u64)>,
+    _keep: Keep,
+}
+
+pub(crate) struct Tracker {
+    pending: Mutex<Vec<Pending>>,
+    /// Lane `n` is at position `n - 1`.
+    lanes: Mutex<Vec<Arc<Lane>>>,
+    /// Lanes whose stream is gone.
+    closed: Mutex<Vec<Arc<Lane>>>,
+    handover: Mutex<()>,
+    pub driver: Box<dyn Driver>,
+}
+
+impl Tracker {
+    pub fn new(driver: Box<dyn Driver>) -> Self {
+        let (pending, lanes, closed, handover) = Default::default();
+        Self { pending, lanes, closed, handover, driver }
+    }
+
+    /// A lane for the queue that `create` makes, which is not called unless there is one.
+    pub fn open_lane(&self, create: impl FnOnce() -> Result<Box<dyn Queue>>) -> Result<Arc<Lane>> {
+        let lane = self.free_lane()?;
+        match create() {
+            Ok(queue) => {
+                let mut guard = lane.lock();
+                (guard.places_barriers, guard.queue) = (queue.places_barriers(), Some(queue));
+            }
+            Err(error) => {
+                lock(&self.closed).push(lane);
+                return Err(error);
+            }
+        }
+        Ok(lane)
+    }
+
+    fn free_lane(&self) -> Result<Arc<Lane>> {
+        let mut closed = std::mem::take(&mut *lock(&self.closed));
+        let is_idle =
+            |lane: &Arc<Lane>| lane.try_lock().is_some_and(|mut lane| lane.poll().is_ok() && lane.is_idle());
+        let idle = closed.iter().position(is_idle).map(|index| closed.swap_remove(index));
+        lock(&self.closed).append(&mut closed);
+        if let Some(lane) = idle {
+            return Ok(lane);
+        }
+        let mut lanes = lock(&self.lanes);
+        if lanes.len() == MOST_LANES {
+            return Err(Error::unsupported(format!("a device can have at most {MOST_LANES} streams")));
+        }
+        let lane = Arc::new(Lane::new(lanes.len() as u16 + 1));
+        lanes.push(Arc::clone(&lane));
+        Ok(lane)
+    }
+
+    /// Submits the lane's work and lets go of its queue, leaving a marker to wait on.
+    pub fn close_lane(&self, lane: &Arc<Lane>) {
+        let mut guard = lane.lock();
+        if !guard.is_idle() {
+            // Without a marker, only a wait for the whole device retires this work.
+            let sequence = guard.sequence();
+            let _ = guard.marker(sequence);
+        }
+        guard.may_capture = false;
+        let leftovers = (guard.queue.take(), guard.frame.scratch.take());
+        drop(guard);
+        drop(leftovers);
+        lock(&self.closed).push(Arc::clone(lane));
+        self.collect();
+    }
+
+    fn lane(&self, id: u16) -> Arc<Lane> {
+        Arc::clone(&lock(&self.lanes)[usize::from(id) - 1])
+    }
+
+    /// Stamps `uses` with the lane's next work, first taking any right that it lacks.
+    pub fn stamp<'a>(&self, mut guard: LaneGuard<'a>, uses: &[Use<'_>]) -> Result<LaneGuard<'a>> {
+        loop {
+            let stamp = guard.next_stamp();
+            if uses.iter().all(|used| used.usage.try_stamp(stamp, used.writes)) {
+                return Ok(guard);
+            }
+            guard = self.acquire(guard, &mut uses.iter().copied())?;
+        }
+    }
+
+    /// Gives the lane the right to each of `uses`, after any work that conflicts with it.
+    ///
+    /// The lane is unlocked on the way, so its frame may have changed.
+    #[cold]
+    pub fn acquire<'a>(
+        &self,
+        guard: LaneGuard<'a>,
+        uses: &mut dyn Iterator<Item = Use<'_>>,
+    ) -> Result<LaneGuard<'a>> {
+        let lane = guard.lane;
+        drop(guard);
+        let _handover = lock(&self.handover);
+        let mut guard = lane.lock();
+        for Use { usage, writes } in uses {
+            let conflicts =
+                || usage.holders().filter(|(_, held)| held.lane() != lane.id && (writes || held.may_write()));
+            for (cell, held) in conflicts() {
+                let other = self.lane(held.lane());
+                let mut other = other.lock();
+                // Its last launch may have stamped it since it was read.
+                let held = cell.get().unwrap_or(held);
+                if writes {
+                    self.order(&mut guard, &mut other, held.sequence())?;
+                    // Our stamp takes over before theirs goes, so that a failure frees nothing early.
+                    usage.grant(guard.next_stamp(), false);
+                    cell.clear();
+                } else {
+                    cell.set(held, false);
+                }
+            }
+            if let Some(written) = usage.written.get().filter(|written| written.lane() != lane.id) {
+                self.order(&mut guard, &mut self.lane(written.lane()).lock(), written.sequence())?;
+            }
+            usage.grant(guard.next_stamp(), writes);
+        }
+        Ok(guard)
+    }
+
+    fn order(&self, ours: &mut LaneGuard<'_>, theirs: &mut LaneGuard<'_>, sequence: u64) -> Result<()> {
+        if theirs.lane.has_retired(sequence) || ours.has_waited(theirs.lane.id, sequence) {
+            return Ok(());
+        }
+        match theirs.marker(sequence)? {
+            Some((covered, marker)) => ours.wait_for(&marker, theirs.lane.id, covered),
+            None if theirs.queue.is_some() => Err(Error::invalid(
+                "a buffer was last used on a stream that is now being captured; synchronize that stream before the capture",
+            )),
+            None => self.driver.synchronize().map(|()| theirs.lane.retire(theirs.sequence())),
+        }
+    }
+
+    /// Readies `uses` for work that is captured into a graph instead of run.
+    ///
+    /// A graph cannot wait for work outside it, so the host does. When and in what order the graph
+    /// runs is up to its owner, so it leaves no stamps and keeps what it uses alive by itself.
+    #[cold]
+    pub fn settle<'a>(
+        &self,
+        guard: LaneGuard<'a>,
+        uses: &mut dyn Iterator<Item = Use<'_>>,
+    ) -> Result<LaneGuard<'a>> {
+        let lane = guard.lane;
+        drop(guard);
+        for Use { usage, writes } in uses {
+            let readers = usage.holders().map(|(_, held)| held).filter(|_| writes);
+            for stamp in readers.chain(usage.written.get()).filter(|stamp| stamp.lane() != lane.id) {
+                self.lane(stamp.lane()).lock().finish(stamp.sequence())?;
+            }
+        }
+        Ok(lane.lock())
+    }
+
+    /// Waits until no work uses `usage`.
+    pub fn finish(&self, usage: &Usage) -> Result<()> {
+        for (lane, sequence) in self.unretired(usage) {
+            if !lane.lock().finish(sequence)? {
+                return Err(Error::invalid("cannot wait for a stream that is being captured into a graph"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether no work uses `usage` any more.
+    pub fn is_finished(&self, usage: &Usage) -> Result<bool> {
+        for (lane, sequence) in self.unretired(usage) {
+            let mut guard = lane.lock();
+            guard.marker(sequence)?;
+            guard.poll()?;
+        }
+        Ok(self.unretired(usage).is_empty())
+    }
+
+    fn unretired(&self, usage: &Usage) -> Vec<(Arc<Lane>, u64)> {
+        let work = |(_, stamp): (_, Stamp)| (self.lane(stamp.lane()), stamp.sequence());
+        usage.holders().map(work).filter(|(lane, sequence)| !lane.has_retired(*sequence)).collect()
+    }
+
+    /// Drops `keep` once the work in `usage` has retired.
+    pub fn release_later(&self, usage: &Usage, keep: Keep) {
+        let after = self.unretired(usage);
+        if !after.is_empty() {
+            lock(&self.pending).push(Pending { after, _keep: keep });
+        }
+        self.collect();
+    }
+
+    /// Releases what no work uses any more. It never waits, and skips a lane that is busy.
+    pub fn collect(&self) {
+        crate::backend::cuda::release_graph_resources();
+        let mut pending = std::mem::take(&mut *lock(&self.pending));
+        let mut polled = Vec::new();
+        for (lane, sequence) in pending.iter().flat_map(|pending| &pending.after) {
+            if !lane.has_retired(*sequence) && !polled.contains(&lane.id) {
+                polled.push(lane.id);
+                // A failure here is the stream's, and its next call reports it.
+                let _ = lane.try_lock().map(|mut lane| lane.marker(*sequence).and_then(|_| lane.poll()));
+            }
+        }
+        pending.retain(|pending| !pending.after.iter().all(|(lane, sequence)| lane.has_retired(*sequence)));
+        if !pending.is_empty() {
+            lock(&self.pending).append(&mut pending);
+        }
+    }
+
+    /// Waits for the work that holds dropped memory, and says whether there was any.
+    pub fn reclaim(&self) -> Result<bool> {
+        let work: Vec<_> = lock(&self.pending).iter().flat_map(|pending| pending.after.clone()).collect();
+        for (lane, sequence) in &work {
+            // The caller may be in the middle of a launch on this very lane.
+            lane.try_lock().map(|lane| lane.finish(*sequence)).transpose()?;
+        }
+        self.collect();
+        Ok(!work.is_empty())
+    }
+
+    /// Waits for the work of every lane.
+    pub fn synchronize(&self) -> Result<()> {
+        let lanes = lock(&self.lanes).clone();
+        for lane in lanes {
+            let mut guard = lane.lock();
+            guard.refuse_in_capture("wait for")?;
+            let sequence = guard.sequence();
+            if !guard.finish(sequence)? {
+                self.driver.synchronize()?;
+                lane.retire(sequence);
+            }
+        }
+        self.collect();
+        Ok(())
+    }
+}
+
+impl Drop for Tracker {
+    fn drop(&mut self) {
+        // If the device is lost, nothing is running on it either.
+        let _ = self.synchronize();
+    }
+}

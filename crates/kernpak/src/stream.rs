@@ -1,0 +1,107 @@
+//! Streams: work that runs in order.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::backend::Queue;
+use crate::order::{Lane, Use};
+use crate::{Buffer, Device, Error, Result};
+
+/// Work that runs in the order in which it is enqueued.
+///
+/// Different streams run side by side, except where they use one buffer and either writes it: then
+/// the later call waits on the device for the earlier. Dropping a stream lets its work finish.
+pub struct Stream {
+    pub(crate) device: Device,
+    pub(crate) lane: Arc<Lane>,
+}
+
+impl Device {
+    /// A new stream.
+    pub fn stream(&self) -> Result<Stream> {
+        Stream::new(self, || self.driver().create_queue())
+    }
+}
+
+impl Stream {
+    pub(crate) fn new(device: &Device, create: impl FnOnce() -> Result<Box<dyn Queue>>) -> Result<Self> {
+        Ok(Self { lane: device.tracker().open_lane(create)?, device: device.clone() })
+    }
+
+    /// The device that it runs on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Enqueues a copy between dense buffers of one type and length that do not overlap.
+    pub fn copy(&self, from: &Buffer, to: &Buffer) -> Result<()> {
+        from.layout.require_dense("copy from")?;
+        to.layout.require_dense("copy to")?;
+        if (from.dtype(), from.len()) != (to.dtype(), to.len()) {
+            return Err(Error::invalid(format!("cannot copy {} to {}", from.layout, to.layout)));
+        }
+        if from.device() == to.device() && from.span.overlaps(to.span) {
+            return Err(Error::invalid("cannot copy between views that overlap"));
+        }
+        self.enqueue([(from, false), (to, true)], |queue| queue.copy(from.span, to.span))
+    }
+
+    /// Enqueues setting every byte of a dense buffer to `byte`.
+    pub fn fill(&self, buffer: &Buffer, byte: u8) -> Result<()> {
+        buffer.layout.require_dense("fill")?;
+        self.enqueue([(buffer, true)], |queue| queue.fill(buffer.span, byte))
+    }
+
+    fn enqueue<const N: usize>(
+        &self,
+        buffers: [(&Buffer, bool); N],
+        work: impl FnOnce(&mut dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        for (buffer, _) in buffers {
+            self.device.require_same(buffer.device(), "the buffer")?;
+        }
+        if buffers.iter().any(|(buffer, _)| buffer.is_empty()) {
+            return Ok(());
+        }
+        let uses = buffers.map(|(buffer, writes)| Use { usage: &buffer.resource.usage, writes });
+        let mut guard = self.lane.lock();
+        if guard.is_capturing()? {
+            guard = self.device.tracker().settle(guard, &mut uses.into_iter())?;
+            for (buffer, _) in buffers {
+                guard.queue()?.retain_in_capture(buffer.resource.keep.clone())?;
+            }
+        } else {
+            guard = self.device.tracker().stamp(guard, &uses)?;
+        }
+        work(guard.queue()?)
+    }
+
+    /// Hands the enqueued work to the device without waiting for it. Vulkan streams otherwise
+    /// gather some launches first.
+    pub fn flush(&self) -> Result<()> {
+        self.lane.lock().queue()?.flush()
+    }
+
+    /// Waits for the enqueued work, and reports any failure of it.
+    pub fn synchronize(&self) -> Result<()> {
+        let mut guard = self.lane.lock();
+        guard.refuse_in_capture("wait for")?;
+        // Work that came through the raw handle has no number yet.
+        let sequence = guard.next_stamp().sequence();
+        guard.finish(sequence)?;
+        self.device.tracker().collect();
+        Ok(())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.device.tracker().close_lane(&self.lane);
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stream({} on {})", self.lane.id, self.device)
+    }
+}

@@ -1,0 +1,64 @@
+//! kernpak's own work for each launch, against a driver that does nothing.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::hint::black_box;
+
+use kernpak::{Backend, DType, OpenOptions};
+use kernpak_bench::{LENGTH, Result};
+
+use crate::measure::{Contender, Report, medians, seconds};
+use crate::{Ops, sibling};
+
+const LAUNCHES: usize = 100_000;
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: it leaves all the work to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+pub fn run(ops: &Ops, report: &mut Report) -> Result {
+    println!("# overhead, against a driver that does nothing");
+    // SAFETY: the library is the benchmark's own.
+    let options = unsafe {
+        OpenOptions::new().library(sibling(&format!("{DLL_PREFIX}kernpak_null_driver{DLL_SUFFIX}"))?)
+    };
+    let device = options.open(Backend::Cuda, 0)?;
+    let (saxpy, stream) = (&ops.saxpy(&device)?, &device.stream()?);
+
+    let contender = |name, length| -> Result<Contender<'_, 2>> {
+        let (x, y) = (device.empty(DType::F32, &[length])?, device.empty(DType::F32, &[length])?);
+        let round = move || {
+            let before = ALLOCATIONS.get();
+            let launch = |_| black_box(saxpy).launch(black_box(stream), black_box((2.5_f32, &x, &y)));
+            let time = seconds(|| Ok((0..LAUNCHES).try_for_each(launch)?))?;
+            Ok([time * 1e9 / LAUNCHES as f64, (ALLOCATIONS.get() - before) as f64])
+        };
+        Ok((name, Box::new(round)))
+    };
+    let mut contenders =
+        [contender("saxpy, guarded first variant", LENGTH)?, contender("saxpy, second variant", LENGTH + 1)?];
+    let results = medians(["ns", "allocations"], 51, &mut contenders)?;
+    report.at_most("ns for each launch, on the slower path", results[0][0].max(results[1][0]), 50.0);
+    report.at_most("allocations in 100,000 launches", results[0][1].max(results[1][1]), 0.0);
+    Ok(())
+}

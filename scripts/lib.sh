@@ -1,0 +1,35 @@
+# What the scripts share. Source it from the repository's root.
+
+TOOLS="$PWD/.tools"
+TARGET="${CARGO_TARGET_DIR:-$PWD/target}"
+
+say() { printf '==> %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+
+# Installs those of the given Debian packages that are missing. Where it cannot, it prints the one
+# command that would, and fails.
+debian_install() {
+    local package missing=() sudo=()
+    for package in "$@"; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    ((EUID == 0)) || sudo=(sudo -n)
+    if ! command -v apt-get >/dev/null || ! {
+        "${sudo[@]}" apt-get update -qq &&
+            "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+    } >/dev/null; then
+        die "cannot install packages here. On Debian or Ubuntu, run:
+    sudo apt-get update && sudo apt-get install -y ${missing[*]}"
+    fi
+}
+
+need_rust() {
+    command -v cargo >/dev/null || die "kernpak needs Rust 1.95 or later; see https://rustup.rs"
+    # The zstd library is C.
+    command -v cc >/dev/null || debian_install build-essential
+}
+
+# lavapipe: Mesa's Vulkan driver for the CPU.
+LAVAPIPE=(libvulkan1 mesa-vulkan-drivers)

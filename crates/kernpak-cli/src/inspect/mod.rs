@@ -1,0 +1,136 @@
+//! `kpk inspect`.
+
+mod report;
+
+use anyhow::Result;
+
+use self::report::{ArgRow, ConstantRow, Geometry, ImageRow, KernelRow, Report};
+use crate::text::{count, list, size, table};
+use crate::{Input, terminal};
+
+/// Show a package's kernels, signatures, variants, requirements and sizes
+///
+/// None of its code runs, and no GPU is needed.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  kpk inspect ops.kpk
+  kpk inspect kernels.cubin
+  kpk inspect ops.kpk --json | jq -r '.kernels[].variants[].target'")]
+pub struct Inspect {
+    #[command(flatten)]
+    input: Input,
+    /// Print JSON, with a row in `variants` for each image
+    #[arg(long)]
+    json: bool,
+}
+
+impl Inspect {
+    pub fn execute(self) -> Result<()> {
+        let report = Report::new(&self.input.open()?)?;
+        if self.json {
+            return terminal::json(&report);
+        }
+        let name = report.name.clone().unwrap_or_else(|| self.input.file.display().to_string());
+        let version = report.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+        let images = report.image_sizes();
+        terminal::line(format_args!(
+            "{name}{version}: {}, {} of {}, {} as a package",
+            count(report.kernels.len(), "kernel"),
+            count(images.len(), "image"),
+            size(images.iter().fold(0, |total, bytes| bytes.saturating_add(total))),
+            size(report.bytes),
+        ))?;
+        report.kernels.iter().try_for_each(print_kernel)
+    }
+}
+
+fn print_kernel(kernel: &KernelRow) -> Result<()> {
+    terminal::line("")?;
+    terminal::line(&kernel.signature)?;
+    if !kernel.aliases.is_empty() {
+        terminal::line(format_args!("  also called {}", kernel.aliases.join(" or ")))?;
+    }
+    for images in kernel.variants.chunk_by(|a, b| a.label == b.label) {
+        let variant = &images[0];
+        let remark = if variant.distinct { " (distinct)" } else { "" };
+        terminal::line(format_args!("  variant {}{remark}", variant.label))?;
+        let mut fields = contract(kernel, variant);
+        let rows: Vec<_> = images
+            .iter()
+            .map(|image| [format!("{} {}", image.target, image.format), size(image.bytes), needs(image)])
+            .collect();
+        fields.extend(table(&rows).into_iter().map(|row| ("image", row)));
+        for (key, value) in fields {
+            terminal::line(format_args!("    {key:8} {value}"))?;
+        }
+    }
+    kernel.unreadable_variants.iter().try_for_each(|variant| {
+        let (label, feature) = (&variant.label, &variant.feature);
+        terminal::line(format_args!("  variant {label} needs the feature `{feature}` of a later kernpak"))
+    })
+}
+
+/// What the images of a variant share, leaving out what goes without saying.
+fn contract(kernel: &KernelRow, variant: &ImageRow) -> Vec<(&'static str, String)> {
+    let mut fields = Vec::new();
+    if variant.entry != kernel.name {
+        fields.push(("entry", variant.entry.clone()));
+    }
+    fields.extend(variant.guards.iter().map(|guard| ("when", guard.clone())));
+    fields.push(("launch", launch(variant)));
+    if !variant.args.is_empty() {
+        fields.push(("args", list(variant.args.iter().map(arg))));
+    }
+    if !variant.constants.is_empty() {
+        fields.push(("spec", list(variant.constants.iter().map(constant))));
+    }
+    if variant.effects != "arguments" {
+        fields.push(("effects", variant.effects.into()));
+    }
+    fields
+}
+
+fn launch(variant: &ImageRow) -> String {
+    let Geometry { grid, threads, block, cluster, shared, max_threads } = &variant.geometry;
+    let axes =
+        |key: &str, axes: &Option<Vec<String>>| axes.as_ref().map(|axes| format!("{key} [{}]", list(axes)));
+    let limit = max_threads.map(|most| format!(" (at most {most} threads)")).unwrap_or_default();
+    let parts = [
+        axes("grid", grid).or(axes("threads", threads)).or(Some("grid from the caller".into())),
+        axes("block", block).or(Some(format!("block from the caller{limit}"))),
+        axes("cluster", cluster),
+        shared.as_ref().map(|bytes| format!("shared {bytes}")),
+        variant.needs.cooperative.then(|| "cooperative".into()),
+        variant.dependent.then(|| "dependent".into()),
+    ];
+    list(parts.into_iter().flatten())
+}
+
+fn arg(arg: &ArgRow) -> String {
+    match &arg.slot {
+        Some(slot) if *slot != arg.value => format!("{slot} = {}", arg.value),
+        _ => arg.value.clone(),
+    }
+}
+
+fn constant(ConstantRow { id, name, dtype, value }: &ConstantRow) -> String {
+    let name = name.as_ref().map_or(id.to_string(), |name| format!("{name} ({id})"));
+    let value = value.as_ref().map(|value| format!(" = {value}")).unwrap_or_default();
+    format!("{name}: {dtype}{value}")
+}
+
+fn needs(image: &ImageRow) -> String {
+    let needs = &image.needs;
+    let language = if image.format == "spirv" { "SPIR-V" } else { "PTX" };
+    let parts = [
+        needs.isa.as_ref().map(|version| format!("{language} {version}")),
+        needs.driver.as_ref().map(|version| format!("a CUDA {version} driver")),
+        (needs.shared_bytes > 0).then(|| format!("{} of static shared memory", size(needs.shared_bytes))),
+        needs.subgroup_size.map(|threads| format!("subgroups of {threads}")),
+    ];
+    match list(parts.iter().flatten().chain(&needs.features)) {
+        parts if parts.is_empty() => parts,
+        parts => format!("needs {parts}"),
+    }
+}

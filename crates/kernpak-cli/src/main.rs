@@ -1,0 +1,85 @@
+//! `kpk`, the command line of kernpak. `docs/cli.md` describes it.
+
+#![deny(unsafe_code)]
+
+mod array;
+mod check;
+mod devices;
+mod extract;
+mod inspect;
+mod pack;
+mod run;
+mod terminal;
+mod text;
+mod verify;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{env, fmt};
+
+use anyhow::Result;
+use clap::Parser;
+use kernpak::Package;
+
+/// Packs compiled GPU kernels with their launch contracts into one file, and runs them.
+#[derive(Parser)]
+#[command(name = "kpk", version, max_term_width = 110, after_help = AFTER_HELP)]
+enum Command {
+    Pack(pack::Pack),
+    Inspect(inspect::Inspect),
+    Run(run::Run),
+    Check(check::Check),
+    Verify(verify::Verify),
+    Extract(extract::Extract),
+    Devices(devices::Devices),
+}
+
+const AFTER_HELP: &str = "\
+Examples:
+  kpk pack ops.toml -o ops.kpk
+  kpk inspect ops.kpk
+  kpk run ops.kpk saxpy 2.5 x.npy y.npy --save y=result.npy
+  kpk check ops.kpk --target sm_80,sm_90,vulkan1.2
+
+Exit status: 0 done, 1 the work failed or a comparison differed, 2 wrong usage.";
+
+/// The file that a command reads.
+#[derive(clap::Args)]
+struct Input {
+    /// A package, or anything that `kpk pack` takes, as if packed first
+    file: PathBuf,
+}
+
+impl Input {
+    fn open(&self) -> Result<Package> {
+        let _progress = terminal::Progress::new(format_args!("reading {}", self.file.display()));
+        Ok(kernpak_build::open(&self.file)?)
+    }
+}
+
+/// Wrong usage that shows only after the flags have been parsed.
+#[derive(Debug)]
+struct Usage(String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+fn main() -> ExitCode {
+    let result = match Command::parse_from(run::shield_negative_numbers(env::args_os().collect())) {
+        Command::Pack(command) => command.execute(),
+        Command::Inspect(command) => command.execute(),
+        Command::Run(command) => command.execute(),
+        Command::Check(command) => command.execute(),
+        Command::Verify(command) => command.execute(),
+        Command::Extract(command) => command.execute(),
+        Command::Devices(command) => command.execute(),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    terminal::note(format_args!("error: {error:#}"));
+    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+}

@@ -1,0 +1,117 @@
+//! What becomes of the buffers after a launch: saved, compared or shown.
+
+use std::collections::BTreeMap;
+use std::path::{self, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use kernpak::Buffer;
+use kernpak_package::{Kernel, Param, Type, write_atomically};
+
+use super::Run;
+use super::argument::{mismatch, position_of};
+use super::value::Value;
+use crate::array::compare::Comparison;
+use crate::array::{Array, ArrayFile, Format};
+use crate::{Usage, terminal, text};
+
+/// All that can be checked of `--save` and `--expect` is checked here, before the kernel runs.
+pub struct Outputs<'a> {
+    params: &'a [Param],
+    saves: BTreeMap<PathBuf, Save<'a>>,
+    expectations: Vec<(usize, &'a ArrayFile, Array)>,
+    previews: Vec<usize>,
+    tolerance: Option<f64>,
+}
+
+/// One file to write, with the parameter behind each of its tensors.
+struct Save<'a> {
+    file: &'a ArrayFile,
+    tensors: BTreeMap<&'a str, usize>,
+}
+
+/// Buffers that have been read back, by their parameter's position.
+pub type Results = BTreeMap<usize, Array>;
+
+pub fn may_write(param: &Param) -> bool {
+    !matches!(&param.ty, Type::Buffer(buffer) if !buffer.access.may_write())
+}
+
+impl<'a> Outputs<'a> {
+    pub fn new(run: &'a Run, kernel: &'a Kernel, values: &[Value]) -> Result<Self> {
+        let params = &kernel.params[..];
+        let find_buffer = |flag: &str, key: &str| {
+            let position = position_of(kernel, key).context(flag.to_owned())?;
+            let problem = || format!("{flag}: argument `{}` is not a buffer", params[position].name);
+            let dtype = values[position].element().ok_or_else(|| mismatch(kernel, problem()))?;
+            anyhow::Ok((position, dtype))
+        };
+        let mut saves = BTreeMap::new();
+        for (key, file) in &run.save {
+            let (position, dtype) = find_buffer("--save", key)?;
+            let path = file.format.require(dtype).and_then(|()| destination(file));
+            let path = path.with_context(|| format!("cannot write {}", file.path.display()))?;
+            let save = saves.entry(path).or_insert(Save { file, tensors: BTreeMap::new() });
+            let name = if file.format == Format::Npy { "" } else { file.tensor(&params[position].name) };
+            let is_new = save.tensors.insert(name, position).is_none();
+            ensure!(is_new, Usage(format!("--save names {file} twice")));
+        }
+        let mut expectations = Vec::new();
+        for (key, file) in &run.expect {
+            let (position, _) = find_buffer("--expect", key)?;
+            expectations.push((position, file, file.read(&params[position].name)?));
+        }
+        let is_shown =
+            |position: &usize| saves.is_empty() && expectations.is_empty() && may_write(&params[*position]);
+        let previews =
+            (0..params.len()).filter(is_shown).filter(|at| values[*at].element().is_some()).collect();
+        Ok(Self { params, saves, expectations, previews, tolerance: run.tolerance })
+    }
+
+    pub fn download(&self, buffers: &[Option<Buffer>]) -> Result<Results> {
+        let saved = self.saves.values().flat_map(|save| save.tensors.values());
+        let compared = self.expectations.iter().map(|(position, ..)| position);
+        let mut results = Results::new();
+        for position in saved.chain(compared).chain(&self.previews) {
+            if let (Some(buffer), false) = (&buffers[*position], results.contains_key(position)) {
+                results.insert(
+                    *position,
+                    Array::new(buffer.dtype(), buffer.shape().into(), buffer.read_bytes()?)?,
+                );
+            }
+        }
+        Ok(results)
+    }
+
+    /// Fails if a comparison differs, but saves first: that is when the values are wanted most.
+    pub fn deliver(&self, results: &Results) -> Result<()> {
+        for position in &self.previews {
+            let array = &results[position];
+            terminal::line(format_args!("{}: {array} = {}", self.params[*position].name, array.preview()))?;
+        }
+        for Save { file, tensors } in self.saves.values() {
+            let arrays: Vec<_> = tensors.iter().map(|(name, position)| (*name, &results[position])).collect();
+            write_atomically(&file.path, &file.format.encode(&arrays)?)?;
+        }
+        let mut differing = Vec::new();
+        for (position, file, expected) in &self.expectations {
+            let name = &self.params[*position].name;
+            let comparison = Comparison::new(&results[position], expected, self.tolerance);
+            let verb = if comparison.matches() { "matches" } else { "differs from" };
+            terminal::line(format_args!("{name} {verb} {file}: {comparison}"))?;
+            comparison.details().iter().try_for_each(|detail| terminal::line(format_args!("  {detail}")))?;
+            if !comparison.matches() {
+                differing.push(format!("`{name}` differs from {file}"));
+            }
+        }
+        ensure!(differing.is_empty(), text::list(differing));
+        Ok(())
+    }
+}
+
+/// A path that is the same however the file's folder is spelled. It fails if there is no such folder.
+fn destination(file: &ArrayFile) -> Result<PathBuf> {
+    let path = path::absolute(&file.path)?;
+    let (folder, name) =
+        path.parent().zip(path.file_name()).filter(|_| !path.is_dir()).context("it is a folder")?;
+    Ok(folder.canonicalize()?.join(name))
+}

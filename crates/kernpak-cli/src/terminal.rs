@@ -1,0 +1,71 @@
+//! All output: results on stdout, the rest on stderr, and no control characters on either.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish};
+use serde::Serialize;
+
+/// Prints one line of a result.
+pub fn line(text: impl Display) -> Result<()> {
+    write_result(&one_line(text))
+}
+
+/// Prints a result as JSON.
+pub fn json(value: &impl Serialize) -> Result<()> {
+    // JSON leaves DEL and the C1 controls as they are, and they can only be inside strings.
+    let text = serde_json::to_string_pretty(value)?;
+    write_result(&escape_controls(&text, &['\n'], |c| format!("\\u{:04x}", u32::from(c))))
+}
+
+/// Prints a message to stderr. It may hold a compiler's log, so it keeps its lines and tabs.
+pub fn note(text: impl Display) {
+    let text = text.to_string().replace("\r\n", "\n");
+    // There is nowhere to report that stderr is gone.
+    let _ = writeln!(io::stderr(), "{}", escape_controls(text.trim_end(), &['\n', '\t'], spell));
+}
+
+/// A reader that has left is no failure: the work goes on, so the exit status keeps its meaning.
+fn write_result(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to stdout"),
+    }
+}
+
+fn one_line(text: impl Display) -> String {
+    escape_controls(&text.to_string(), &[], spell)
+}
+
+fn spell(control: char) -> String {
+    control.escape_debug().to_string()
+}
+
+fn escape_controls(text: &str, keep: &[char], spell: fn(char) -> String) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() && !keep.contains(&c) { escaped += &spell(c) } else { escaped.push(c) }
+    }
+    escaped
+}
+
+/// A spinner on stderr, if that is a terminal. It is wiped when its last clone is dropped.
+#[derive(Clone)]
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn new(activity: impl Display) -> Self {
+        let progress = Self(ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear));
+        progress.set(activity);
+        if !progress.0.is_hidden() {
+            progress.0.enable_steady_tick(Duration::from_millis(100));
+        }
+        progress
+    }
+
+    pub fn set(&self, activity: impl Display) {
+        self.0.set_message(one_line(activity));
+    }
+}

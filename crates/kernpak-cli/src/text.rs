@@ -1,0 +1,54 @@
+//! Phrases and layout that the commands share.
+
+use std::fmt::Display;
+
+use kernpak_package::{Kernel, did_you_mean};
+
+/// "1 kernel" or "2 kernels".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..1024 => count(bytes as usize, "byte"),
+        _ => indicatif::BinaryBytes(bytes).to_string(),
+    }
+}
+
+pub fn strings(items: impl IntoIterator<Item = impl Display>) -> Vec<String> {
+    items.into_iter().map(|item| item.to_string()).collect()
+}
+
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    strings(items).join(", ")
+}
+
+/// The near name if there is one, and otherwise the first few that are known.
+pub fn hint(wrong: &str, known: &[String]) -> String {
+    const MOST: usize = 12;
+    match did_you_mean(wrong, known) {
+        near if !near.is_empty() || known.is_empty() => near,
+        _ if known.len() > MOST => {
+            format!("; it has {} and {} more", list(&known[..MOST]), known.len() - MOST)
+        }
+        _ => format!("; it has {}", list(known)),
+    }
+}
+
+/// `saxpy(a: f32, x: in f32[n])`.
+pub fn signature(kernel: &Kernel) -> String {
+    format!("{}({})", kernel.name, list(&kernel.params))
+}
+
+/// A line for each row, with its cells in columns.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
+    const WIDEST: usize = 60;
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).min(WIDEST));
+    let line = |row: &[String; N]| {
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        cells.trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}

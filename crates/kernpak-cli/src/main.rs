@@ -27,7 +27,7 @@ use kernpak::Package;
 enum Command {
     Pack(pack::Pack),
     Inspect(inspect::Inspect),
-    Run(run::Run),
+    Run(Box<run::Run>),
     Check(check::Check),
     Verify(verify::Verify),
     Extract(extract::Extract),

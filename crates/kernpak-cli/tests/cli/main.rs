@@ -1,0 +1,14 @@
+//! Tests that run the `kpk` binary, with the crate's folder as the working directory.
+//!
+//! They need a Vulkan device; lavapipe will do. `KERNPAK_TEST_KPK` names another binary to test.
+
+mod arguments;
+mod arrays;
+mod check;
+mod comparison;
+mod cuda_samples;
+mod inspect;
+mod launch;
+mod packages;
+mod sandbox;
+mod usage;

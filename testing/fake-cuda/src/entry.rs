@@ -1,0 +1,196 @@
+//! The driver's calls, as `cuGetProcAddress` hands them out.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr;
+
+use crate::TensorMap;
+use crate::code::{self, Answer, Code, INVALID_VALUE, NOT_SUPPORTED};
+use crate::driver::{self, Destructor, LaunchConfig};
+use crate::pointer::{Out, Recorded, array, write_text};
+
+/// The versions at which every call below has the form that it is declared with.
+const FORMS: std::ops::Range<i32> = 12_000..12_030;
+
+macro_rules! calls {
+    ($driver:ident; $($name:ident($($argument:ident: $ty:ty),*) => $body:expr;)*) => {
+        $(
+            #[allow(non_snake_case, unused_variables, unused_unsafe)]
+            unsafe extern "C" fn $name($($argument: $ty),*) -> Code {
+                let args: &[Option<u64>] = &[$($argument.recorded()),*];
+                let args = args.iter().flatten().copied().collect();
+                // SAFETY: each pointer is what the driver API documents for this call.
+                driver::with(|driver| driver.call(stringify!($name), args, |$driver| unsafe { $body }))
+            }
+        )*
+
+        pub(crate) const NAMES: &[&str] = &[$(stringify!($name)),*];
+
+        fn find(name: &str) -> *const c_void {
+            match name {
+                $(stringify!($name) => $name as *const c_void,)*
+                _ => ptr::null(),
+            }
+        }
+    };
+}
+
+calls! {
+    driver;
+    cuInit(flags: u32) => driver.initialize(flags);
+    cuDriverGetVersion(out: Out<i32>) => out.set(driver.version());
+    cuGetErrorName(code: Code, out: Out<*const c_char>) => out.set(code::texts(code)?[0]);
+    cuGetErrorString(code: Code, out: Out<*const c_char>) => out.set(code::texts(code)?[1]);
+
+    cuDeviceGetCount(out: Out<i32>) => out.set(driver.config.devices.len() as i32);
+    cuDeviceGet(out: Out<i32>, ordinal: i32) => out.set(driver.device(ordinal)? as i32);
+    cuDeviceGetName(out: *mut u8, capacity: i32, device: i32) =>
+        driver.device(device).map(|_| write_text(out, capacity.max(0) as usize, "Fake GPU"));
+    cuDeviceTotalMem(out: Out<u64>, device: i32) =>
+        driver.device(device).and_then(|_| out.set(driver.config.memory_bytes));
+    cuDeviceGetAttribute(out: Out<u32>, attribute: i32, device: i32) =>
+        out.set(driver.device_attribute(driver.device(device)?, attribute)?);
+
+    cuDevicePrimaryCtxRetain(out: Out<u64>, device: i32) => out.set(driver.retain_primary(driver.device(device)?));
+    cuDevicePrimaryCtxRelease(device: i32) => driver.release_primary(driver.device(device)?);
+    cuDevicePrimaryCtxGetState(device: i32, flags: Out<u32>, active: Out<i32>) =>
+        flags.set(0).and(active.set(driver.primary_is_active(driver.device(device)?).into()));
+    cuCtxPushCurrent(context: u64) => driver.push_context(context);
+    cuCtxPopCurrent(out: Out<u64>) => driver.pop_context().map(|context| out.offer(context));
+    cuCtxGetCurrent(out: Out<u64>) => out.set(driver.context_stack().pop().unwrap_or(0));
+    cuCtxGetDevice(out: Out<i32>) => out.set(driver.current_device()? as i32);
+    cuCtxSynchronize() => driver.synchronize_context();
+    cuCtxDestroy(context: u64) => driver.destroy_context(context);
+
+    cuMemAlloc(out: Out<u64>, bytes: usize) => out.set(driver.allocate_here(bytes, false)?);
+    cuMemFree(address: u64) => driver.free_here(address, false);
+    cuMemHostAlloc(out: Out<u64>, bytes: usize, flags: u32) => out.set(driver.allocate_here(bytes, true)?);
+    cuMemFreeHost(pointer: *mut c_void) => driver.free_here(pointer as u64, true);
+    cuPointerGetAttributes(count: u32, attributes: *const i32, places: *const *mut c_void, address: u64) => {
+        let asked = array(attributes, count as usize)?.into_iter().zip(array(places, count as usize)?);
+        for (attribute, place) in asked {
+            let value = driver.pointer_attribute(address, attribute)?;
+            place.cast::<u8>().copy_from_nonoverlapping(value.as_ptr(), value.len());
+        }
+        Ok(())
+    };
+    cuMemcpyAsync(to: u64, from: u64, bytes: usize, stream: u64) => driver.copy(to, from, bytes, stream);
+    cuMemcpyHtoDAsync(to: u64, from: *const u8, bytes: usize, stream: u64) =>
+        driver.copy_from_host(to, array(from, bytes)?, stream);
+    cuMemcpyDtoHAsync(to: *mut u8, from: u64, bytes: usize, stream: u64) =>
+        driver.copy_to_host(from, bytes, stream).map(|data| to.copy_from_nonoverlapping(data.as_ptr(), bytes));
+    cuMemsetD8Async(to: u64, byte: u8, bytes: usize, stream: u64) => driver.fill(to, byte, bytes, stream);
+
+    cuStreamCreate(out: Out<u64>, flags: u32) => out.set(driver.create_stream_here(flags)?);
+    cuStreamDestroy(stream: u64) => driver.destroy_stream(stream);
+    cuStreamGetCtx(stream: u64, out: Out<u64>) => out.set(driver.stream_context(stream)?);
+    cuStreamSynchronize(stream: u64) => driver.synchronize_stream(stream);
+    cuStreamWaitEvent(stream: u64, event: u64, flags: u32) => driver.wait_for_event(stream, event);
+    cuEventCreate(out: Out<u64>, flags: u32) => out.set(driver.create_event(flags)?);
+    cuEventDestroy(event: u64) => driver.destroy_event(event);
+    cuEventRecord(event: u64, stream: u64) => driver.record_event(event, stream);
+    cuEventQuery(event: u64) => driver.query_event(event);
+    cuEventSynchronize(event: u64) => driver.synchronize_event(event);
+    cuEventElapsedTime(out: Out<f32>, start: u64, end: u64) => out.set(driver.elapsed(start, end)?);
+
+    cuStreamIsCapturing(stream: u64, out: Out<i32>) => out.set(driver.capture_info(stream)?.0);
+    cuStreamGetCaptureInfo(
+        stream: u64, status: Out<i32>, id: Out<u64>, graph: Out<u64>, nodes: Out<usize>, count: Out<usize>
+    ) => driver.capture_info(stream).and_then(|(found, handle)| {
+        id.offer(handle);
+        graph.offer(handle);
+        nodes.offer(0);
+        count.offer(0);
+        status.set(found)
+    });
+    cuThreadExchangeStreamCaptureMode(mode: *mut i32) => driver.exchange_mode(mode.as_mut().ok_or(INVALID_VALUE)?);
+    cuUserObjectCreate(out: Out<u64>, data: *mut c_void, destroy: Option<Destructor>, references: u32, flags: u32) =>
+        out.set(driver.create_object(destroy.ok_or(INVALID_VALUE)?, data as usize, references, flags)?);
+    cuUserObjectRelease(object: u64, count: u32) => driver.release_object(object, count);
+    cuGraphRetainUserObject(graph: u64, object: u64, count: u32, flags: u32) =>
+        driver.retain_object(graph, object, count, flags);
+
+    cuModuleLoadDataEx(out: Out<u64>, image: *const u8, count: u32, options: *const i32, values: *const usize) => {
+        let options: Vec<_> = array(options, count as usize)?.into_iter().zip(array(values, count as usize)?).collect();
+        let value = |wanted| options.iter().find(|(option, _)| *option == wanted).map_or(0, |(_, value)| *value);
+        let mut log = String::new();
+        let module = driver.load_module(&image_bytes(image)?, &mut log);
+        write_text(value(JIT_ERROR_LOG) as *mut u8, value(JIT_ERROR_LOG_BYTES), &log);
+        out.set(module?)
+    };
+    cuModuleUnload(module: u64) => driver.unload_module(module);
+    cuModuleGetFunction(out: Out<u64>, module: u64, name: *const c_char) =>
+        out.set(driver.find_function(module, &CStr::from_ptr(name).to_string_lossy())?);
+    cuFuncGetAttribute(out: Out<u32>, attribute: i32, function: u64) =>
+        out.set(driver.function_attribute(function, attribute)?);
+    cuFuncSetAttribute(function: u64, attribute: i32, value: u32) =>
+        driver.set_function_attribute(function, attribute, value);
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(out: Out<u32>, function: u64, threads: u32, shared: usize) =>
+        out.set(driver.occupancy(function, threads.into(), shared as u64)?);
+    cuLaunchKernelEx(config: *const LaunchConfig, function: u64, params: *const *const u8, extra: *const c_void) => {
+        let mut launch = config.as_ref().filter(|_| extra.is_null()).ok_or(INVALID_VALUE)?.read()?;
+        let sizes = driver.parameter_sizes(function)?;
+        let params = array(params, sizes.len())?.into_iter().zip(sizes);
+        launch.params = params.map(|(start, bytes)| array(start, bytes)).collect::<Answer<_>>()?;
+        driver.launch(function, launch)
+    };
+    cuTensorMapEncodeTiled(
+        out: *mut [u8; 128], data_type: i32, rank: u32, address: u64, shape: *const u64, strides: *const u64,
+        tile: *const u32, steps: *const u32, interleave: i32, swizzle: i32, l2_promotion: i32, fill: i32
+    ) => {
+        code::require((1..=5).contains(&rank) && !out.is_null() && out.addr().is_multiple_of(64), INVALID_VALUE)?;
+        let rank = rank as usize;
+        let (shape, stride_bytes) = (array(shape, rank)?, array(strides, rank - 1)?);
+        let (tile, element_strides) = (array(tile, rank)?, array(steps, rank)?);
+        let map = TensorMap {
+            data_type, address, shape, stride_bytes, tile, element_strides, interleave, swizzle, l2_promotion, fill,
+        };
+        driver.encode_tensor_map(map).map(|bytes| out.write(bytes))
+    };
+}
+
+const JIT_ERROR_LOG: i32 = 5;
+const JIT_ERROR_LOG_BYTES: i32 = 6;
+
+/// An image comes without its length: a cubin ends with one of its header tables, and PTX with a NUL.
+///
+/// # Safety
+/// `image` is null, a whole 64-bit ELF file or a C string.
+unsafe fn image_bytes(image: *const u8) -> Answer<Vec<u8>> {
+    // SAFETY: either kind has a first byte, and an ELF header has these fields.
+    unsafe {
+        if array(image, 1)? != [0x7f] {
+            return Ok(CStr::from_ptr(image.cast()).to_bytes().into());
+        }
+        let table_end = |offset: usize, sizes: usize| {
+            let [size, count] = image.add(sizes).cast::<[u16; 2]>().read_unaligned().map(usize::from);
+            image.add(offset).cast::<u64>().read_unaligned() as usize + size * count
+        };
+        array(image, table_end(0x20, 0x36).max(table_end(0x28, 0x3a)))
+    }
+}
+
+/// As in the real driver, a name that it lacks is a success with a null pointer.
+///
+/// # Safety
+/// `name` is a C string, and the other pointers are null or valid.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuGetProcAddress_v2(
+    name: *const c_char,
+    out: Out<*const c_void>,
+    version: i32,
+    flags: u64,
+    status: Out<i32>,
+) -> Code {
+    // SAFETY: the caller's promise.
+    let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+    let (hidden, newest) = driver::with(|driver| (driver.script.hidden.contains(&*name), driver.version()));
+    if version > newest {
+        return INVALID_VALUE;
+    }
+    if !FORMS.contains(&version) || flags > 1 {
+        return NOT_SUPPORTED;
+    }
+    let found = if hidden { ptr::null() } else { find(&name) };
+    status.offer(found.is_null().into());
+    out.set(found).err().unwrap_or(0)
+}

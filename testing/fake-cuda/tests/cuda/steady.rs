@@ -1,0 +1,78 @@
+//! What a launch costs once its kernel has run.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use crate::*;
+
+/// Counts each thread's allocations. The fake is another library, whose own do not come here.
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+// SAFETY: it passes everything on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// The calls of one more `launch`, which must allocate nothing although the first did.
+#[track_caller]
+fn steady_calls(fake: &Fake, launch: impl Fn() -> kernpak::Result<()>) -> String {
+    let allocations = || {
+        fake.take_calls();
+        let before = ALLOCATIONS.get();
+        launch().unwrap();
+        ALLOCATIONS.get() - before
+    };
+    assert_ne!(allocations(), 0);
+    assert_eq!((0..20).map(|_| allocations()).sum::<usize>(), 0);
+    all_calls(fake)
+}
+
+#[test]
+fn a_steady_launch_is_one_driver_call_and_no_allocation() {
+    on_sm_90(|fake, device, stream| {
+        let variants = "variant = [{ when = 'n % 4 == 0 && aligned(x, 16)' }, { shared = 'n * 100' }]";
+        let guarded = kernel(device, &format!("{SAXPY}\n{variants}"));
+        for count in [1024, 1023] {
+            let (x, y) = (floats(device, count), floats(device, count));
+            assert_eq!(steady_calls(fake, || guarded.launch(stream, (2.5_f32, &x, &y))), "cuLaunchKernelEx");
+        }
+        let (scratched, x) = (kernel(device, WITH_SCRATCH), floats(device, 1));
+        assert_eq!(steady_calls(fake, || scratched.launch(stream, (&x, 300_000))), "cuLaunchKernelEx");
+    });
+}
+
+#[test]
+fn streams_that_share_a_buffer_to_read_are_as_steady() {
+    on_sm_90(|fake, device, _| {
+        let (read, x) = (kernel(device, READ), device.upload(&[1.0_f32]).unwrap());
+        let streams = [(); 6].map(|()| device.stream().unwrap());
+        let round = || streams.iter().try_for_each(|stream| read.launch(stream, (&x,)));
+        assert_eq!(steady_calls(fake, round), ["cuLaunchKernelEx"; 6].join(" "));
+    });
+}
+
+#[test]
+fn a_stream_that_the_program_knows_is_also_asked_about_capture() {
+    on_sm_90(|fake, device, stream| {
+        let (read, x) = (kernel(device, READ), floats(device, 1));
+        let borrowed = wrap_stream(device, handle_of(stream), Ownership::Borrowed).unwrap();
+        assert_eq!(
+            steady_calls(fake, || read.launch(&borrowed, (&x,))),
+            "cuStreamIsCapturing cuLaunchKernelEx"
+        );
+    });
+}

@@ -129,3 +129,14 @@ fn waiting_for_a_stream_covers_what_the_program_enqueued_on_it() {
         assert_eq!(fake.pending(), 0);
     });
 }
+
+#[test]
+fn a_context_that_is_given_over_while_borrowed_lasts_as_long_as_its_device() {
+    with_driver(Config::default(), |fake| {
+        let context = fake.create_context(0);
+        let x = floats(&wrap_context(fake, context, Borrowed).unwrap(), 1);
+        assert_eq!(&wrap_context(fake, context, Owned).unwrap(), x.device());
+        assert_eq!(fake.alive().contexts, 1);
+        x.write(&[1.0_f32]).unwrap();
+    });
+}

@@ -1,11 +1,11 @@
 //! A CUDA context, and how to work in it without disturbing the caller.
 
 use std::ffi::c_int;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::api::{Api, Handle, call};
 use super::platform::CudaPlatform;
-use crate::Result;
+use crate::{Result, lock};
 
 const RELAXED_CAPTURE: c_int = 2;
 
@@ -21,7 +21,7 @@ pub(super) enum Release {
 pub(super) struct Context {
     pub api: Arc<Api>,
     pub handle: Handle,
-    pub release: Release,
+    release: Mutex<Release>,
 }
 
 impl Context {
@@ -34,7 +34,12 @@ impl Context {
     }
 
     pub fn new(platform: &CudaPlatform, handle: Handle, release: Release) -> Self {
-        Self { api: Arc::clone(&platform.api), handle, release }
+        Self { api: Arc::clone(&platform.api), handle, release: release.into() }
+    }
+
+    /// Makes a borrowed context ours to destroy.
+    pub fn take_over(&self) {
+        *lock(&self.release) = Release::Destroy;
     }
 
     /// Runs `work` with this context current, then puts the thread's own back.
@@ -80,7 +85,7 @@ impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: we hold this reference or own this context, and all that was made in it is gone.
         let _ = unsafe {
-            match self.release {
+            match *lock(&self.release) {
                 Release::Nothing => Ok(()),
                 Release::Primary(device) => call!(self.api, cuDevicePrimaryCtxRelease(device)),
                 Release::Destroy => call!(self.api, cuCtxDestroy(self.handle)),

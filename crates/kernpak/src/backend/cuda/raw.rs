@@ -60,10 +60,14 @@ pub unsafe fn device_from_raw(
             return Err(Error::invalid("a primary context is shared, so it can only be borrowed"));
         }
         (Some(primary), _) => ours = primary,
-        (None, Ownership::Owned) => ours.release = Release::Destroy,
         (None, _) => {}
     }
-    Device::adopt(Box::new(CudaDriver::new(ours, &info)), info)
+    let adopted = Device::adopt(Box::new(CudaDriver::new(ours, &info)), info)?;
+    // Only now, since it may be a device that had already borrowed the context.
+    if ownership == Ownership::Owned {
+        context_of(&adopted)?.take_over();
+    }
+    Ok(adopted)
 }
 
 /// The device's `CUcontext`, valid while the device is.

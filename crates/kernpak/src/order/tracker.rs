@@ -255,7 +255,9 @@ impl Tracker {
 
 impl Drop for Tracker {
     fn drop(&mut self) {
-        // If the device is lost, nothing is running on it either.
-        let _ = self.synchronize();
+        if self.synchronize().is_err() {
+            // If this fails too the device is lost, and nothing is running on it either.
+            let _ = self.driver.synchronize();
+        }
     }
 }

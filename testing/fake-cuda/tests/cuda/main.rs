@@ -13,6 +13,7 @@ mod raw;
 mod steady;
 mod stress;
 mod strictness;
+mod sweep;
 
 use std::ffi::c_void;
 use std::fmt::Debug;

@@ -138,6 +138,10 @@ impl LaneGuard<'_> {
         }
         self.poll()?;
         let found = (self.sequence, self.queue()?.mark(false)?);
+        // The stream's owner may have begun a capture meanwhile, which a look at this marker would break.
+        if self.is_capturing()? {
+            return Ok(None);
+        }
         self.markers.push_back(found.clone());
         Ok(Some(found))
     }

@@ -203,3 +203,15 @@ fn nothing_is_captured_that_the_graph_could_not_be_made_to_hold() {
         });
     }
 }
+
+#[test]
+fn a_capture_that_begins_while_another_thread_drops_a_buffer_stays_valid() {
+    on_sm_90(|fake, device, stream| {
+        let (x, raw) = (floats(device, 1), handle_of(stream));
+        stream.fill(&x, 1).unwrap();
+        fake.begin_capture_before("cuEventRecord", raw);
+        drop(x);
+        fake.destroy_graph(fake.end_capture(raw).unwrap());
+        assert_eq!(fake.alive().device_memory, 1);
+    });
+}

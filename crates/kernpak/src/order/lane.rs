@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::usage::Stamp;
 use crate::backend::{Marker, Queue};
@@ -27,6 +27,8 @@ pub(crate) struct LaneState {
     /// What the queue says of itself, kept here to spare each launch the call.
     pub places_barriers: bool,
     pub frame: Frame,
+    /// Lives as long as the graph, if any, that was being captured when the stream was dropped.
+    pub(super) last_graph: Weak<()>,
     /// The number of the latest work.
     sequence: u64,
     /// Markers not known to be reached, oldest first, each with the last work that it covers.

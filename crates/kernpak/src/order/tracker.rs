@@ -76,7 +76,11 @@ impl Tracker {
         if !guard.is_idle() {
             // Without a marker, only a wait for the whole device retires this work.
             let sequence = guard.sequence();
-            let _ = guard.marker(sequence);
+            if let Ok(None) = guard.marker(sequence) {
+                let token = Arc::new(());
+                guard.last_graph = Arc::downgrade(&token);
+                let _ = guard.queue().and_then(|queue| queue.retain_in_capture(token));
+            }
         }
         guard.may_capture = false;
         let leftovers = (guard.queue.take(), guard.frame.scratch.take());
@@ -255,7 +259,22 @@ impl Tracker {
 
 impl Drop for Tracker {
     fn drop(&mut self) {
-        if self.synchronize().is_err() {
+        self.collect();
+        let (mut unfinished, mut may_be_capturing) = (false, false);
+        let lanes = lock(&self.lanes).clone();
+        for lane in lanes {
+            let guard = lane.lock();
+            let (sequence, has_graph) = (guard.sequence(), guard.last_graph.strong_count() > 0);
+            if !guard.finish(sequence).unwrap_or(false) {
+                unfinished = true;
+                may_be_capturing |= has_graph;
+            }
+        }
+        if may_be_capturing {
+            // The one way left to wait would break the capture, so what that work uses is leaked.
+            self.collect();
+            std::mem::forget(std::mem::take(&mut *lock(&self.pending)));
+        } else if unfinished {
             // If this fails too the device is lost, and nothing is running on it either.
             let _ = self.driver.synchronize();
         }

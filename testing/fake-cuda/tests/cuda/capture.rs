@@ -215,3 +215,36 @@ fn a_capture_that_begins_while_another_thread_drops_a_buffer_stays_valid() {
         assert_eq!(fake.alive().device_memory, 1);
     });
 }
+
+/// Runs a kernel before a capture and in it, drops all but the device in it, and then calls `close`.
+fn drop_stream_in_capture(fake: &Fake, raw: u64, close: impl FnOnce(Device)) -> u64 {
+    let device = open(fake, 0);
+    let stream = wrap_stream(&device, raw, Ownership::Borrowed).unwrap();
+    let (read, x) = (kernel(&device, READ), floats(&device, 1));
+    read.launch(&stream, (&x,)).unwrap();
+    captured(fake, raw, || {
+        read.launch(&stream, (&floats(&device, 1),)).unwrap();
+        drop((read, stream, x));
+        close(device);
+    })
+}
+
+#[test]
+fn closing_the_device_in_a_capture_leaks_what_it_cannot_wait_for() {
+    with_leaky_driver(Config::default(), |fake| {
+        let raw = fake.create_stream(fake.retain_primary(0));
+        fake.destroy_graph(drop_stream_in_capture(fake, raw, drop));
+        tidy(fake);
+        assert_eq!((fake.alive().device_memory, fake.alive().modules, fake.pending()), (1, 1, 1));
+    });
+}
+
+#[test]
+fn closing_the_device_after_the_graph_is_gone_leaks_nothing() {
+    beside_program(|fake, raw| {
+        let mut kept = None;
+        fake.destroy_graph(drop_stream_in_capture(fake, raw, |device| kept = Some(device)));
+        drop(kept);
+        assert_eq!(fake.pending(), 0);
+    });
+}

@@ -3,6 +3,10 @@
 //! kernpak orders its own work on a buffer. Work that others enqueue through raw handles is theirs
 //! to order, and they keep alive what they lend. Launching on a stream that is being captured into
 //! a graph is safe: the graph then keeps the code, the scratch and the owned buffers that it uses.
+//!
+//! Nothing can wait for a stream's earlier work during a capture. So call [`Stream::synchronize`]
+//! before one in which the stream is dropped; otherwise closing the device while the graph exists
+//! leaks what that work used.
 
 use std::any::Any;
 use std::ffi::{c_int, c_void};

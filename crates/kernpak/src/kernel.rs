@@ -51,9 +51,11 @@ impl Kernel {
     /// `args` is a tuple of scalars, `&Buffer`s and byte slices, or a slice of [`Arg`]. Nothing is
     /// enqueued if a check fails or the grid is empty. The contract must give the grid and every
     /// buffer's shape; a kernel without them needs [`launch_unchecked`](Self::launch_unchecked).
-    #[inline]
-    pub fn launch(&self, stream: &Stream, args: impl Args) -> Result<()> {
-        args.with(|args| self.plan(stream)?.launch(stream, None, args))
+    pub fn launch<A: Args>(&self, stream: &Stream, args: A) -> Result<()> {
+        args.with(
+            #[inline(always)]
+            |args| self.plan(stream)?.launch::<A>(stream, args),
+        )
     }
 
     /// Launches a kernel whose contract is incomplete, and still checks what it does say.
@@ -70,7 +72,7 @@ impl Kernel {
         geometry: &Geometry,
         args: impl Args,
     ) -> Result<()> {
-        args.with(|args| self.plan(stream)?.launch(stream, Some(geometry), args))
+        args.with(|args| self.plan(stream)?.launch_unchecked(stream, geometry, args))
     }
 
     /// The label of the variant that these arguments would get. Nothing is launched.

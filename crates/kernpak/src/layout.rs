@@ -7,9 +7,23 @@ use kernpak_package::{DType, MAX_RANK};
 
 use crate::{Error, Result};
 
+/// A layout's type, rank and density as one number, to be compared at once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Form(u32);
+
+impl Form {
+    /// That of no layout.
+    pub const NONE: Self = Self(u32::MAX);
+
+    pub fn new(dtype: DType, rank: u8, dense: bool) -> Self {
+        Self(u32::from_le_bytes([dtype as u8, rank, dense.into(), 0]))
+    }
+}
+
 /// Every size here fits an `i64`, which is what expressions compute with.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Layout {
+    pub form: Form,
     pub dtype: DType,
     pub rank: u8,
     /// Whether the elements are in row-major order with no gaps.
@@ -50,8 +64,16 @@ impl Layout {
                 step *= size;
                 fits
             });
-        let mut layout =
-            Self { dtype, rank: rank as u8, dense, count, bytes, shape: [0; _], strides: [0; _] };
+        let mut layout = Self {
+            form: Form::new(dtype, rank as u8, dense),
+            dtype,
+            rank: rank as u8,
+            dense,
+            count,
+            bytes,
+            shape: [0; _],
+            strides: [0; _],
+        };
         layout.shape[..rank].copy_from_slice(shape);
         layout.strides[..rank].copy_from_slice(strides);
         Ok(layout)
@@ -65,6 +87,12 @@ impl Layout {
     #[inline]
     pub fn strides(&self) -> &[usize] {
         &self.strides[..self.rank.into()]
+    }
+
+    /// Those past its rank are zero.
+    #[inline]
+    pub fn first_two_sizes(&self) -> [i64; 2] {
+        [self.shape[0] as i64, self.shape[1] as i64]
     }
 
     pub fn require_dense(&self, action: &str) -> Result<()> {

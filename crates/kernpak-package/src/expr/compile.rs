@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Expr;
-use super::machine::{Instruction, Opcode, Operand, Program, REGISTER_COUNT, Register};
+use super::machine::{Instruction, Opcode, Operand, Program, Register};
 use super::syntax::{Kind, Node};
 use crate::model::{DType, Number};
 use crate::text::{SyntaxError, did_you_mean};
@@ -93,7 +93,7 @@ pub(crate) fn compile(expr: &Expr, names: &dyn Names, wanted: Option<Sort>) -> R
         Some(sort) => compiler.expect(&expr.root, sort)?,
         None => compiler.value(&expr.root)?,
     };
-    if usize::from(compiler.free.0) >= REGISTER_COUNT {
+    if compiler.free.0 > Register::FIRST_UNUSED.0 {
         return Err(SyntaxError::new(0, "the expression is too long"));
     }
     let program = Program { instructions: compiler.code.into(), result: value.operand };

@@ -2,8 +2,8 @@
 
 use crate::model::{DType, Number};
 
-/// A power of two, so that masking an index replaces a bounds check.
-pub(crate) const REGISTER_COUNT: usize = 2048;
+/// One for every `u16`, so that no access needs a bounds check. Only the pages in use cost memory.
+const REGISTER_COUNT: usize = 1 << 16;
 
 /// An index into [`Registers`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -12,6 +12,14 @@ pub struct Register(pub(crate) u16);
 impl Register {
     /// Never written, so that a constant is this register plus an offset.
     pub(crate) const ZERO: Self = Self(0);
+
+    /// The first register past those of signatures and of expressions' intermediate values.
+    pub const FIRST_UNUSED: Self = Self(4000);
+
+    /// Where its low byte is in [`Registers::bytes`].
+    pub fn offset(self) -> usize {
+        usize::from(self.0) * 8
+    }
 
     /// The register `count` places further on.
     #[inline]
@@ -26,7 +34,7 @@ pub struct Registers(Box<[i64; REGISTER_COUNT]>);
 
 impl Default for Registers {
     fn default() -> Self {
-        Self(Box::new([0; REGISTER_COUNT]))
+        Self(bytemuck::zeroed_box())
     }
 }
 
@@ -34,13 +42,33 @@ impl Registers {
     /// Reads a register.
     #[inline]
     pub fn get(&self, register: Register) -> i64 {
-        self.0[usize::from(register.0) % REGISTER_COUNT]
+        self.0[usize::from(register.0)]
     }
 
     /// Writes a register.
     #[inline]
     pub fn set(&mut self, register: Register, value: i64) {
-        self.0[usize::from(register.0) % REGISTER_COUNT] = value;
+        self.0[usize::from(register.0)] = value;
+    }
+
+    /// Writes consecutive registers.
+    #[inline]
+    pub fn set_all(&mut self, first: Register, values: &[i64]) {
+        // Parameters come first in the file, so this changes no index and spares the bounds check.
+        let start = usize::from(first.0) % (REGISTER_COUNT / 2);
+        self.0[start..start + values.len()].copy_from_slice(values);
+    }
+
+    /// All of them as bytes, which is how a driver reads arguments.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0[..])
+    }
+
+    /// All of them as bytes.
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(&mut self.0[..])
     }
 }
 
@@ -59,6 +87,8 @@ pub enum Fault {
     Logarithm,
     #[error("gives a value that does not fit {0}")]
     Narrowing(DType),
+    #[error("is out of range")]
+    Range,
 }
 
 /// A register plus a constant. One of the two is always zero.
@@ -88,7 +118,12 @@ impl Operand {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(u8)]
 pub(super) enum Opcode {
+    /// Stops unless the left operand is from 1 to the right.
+    Positive,
+    /// Stops unless the left operand is from 0 to the right.
+    Natural,
     /// Gives the right operand.
     Move,
     /// Skips as many instructions as the right operand says, if the left is zero.
@@ -124,6 +159,8 @@ pub(super) enum Opcode {
     Narrow(DType),
     ToFloat,
     Round(DType),
+    /// Gives a float's bits in that type.
+    Encode(DType),
     FloatAdd,
     FloatSubtract,
     FloatMultiply,
@@ -137,13 +174,15 @@ pub(super) enum Opcode {
 }
 
 impl Opcode {
-    #[inline]
+    #[inline(always)]
     pub fn apply(self, a: i64, b: i64) -> Result<i64, Fault> {
         let (x, y) = (f64::from_bits(a as u64), f64::from_bits(b as u64));
         let float = |value: f64| value.to_bits() as i64;
         let checked = |value: Option<i64>| value.ok_or(Fault::Overflow);
         Ok(match self {
             Self::Move | Self::SkipUnless => b,
+            Self::Positive => ((a.wrapping_sub(1) as u64) < b as u64).then_some(a).ok_or(Fault::Range)?,
+            Self::Natural => (a as u64 <= b as u64).then_some(a).ok_or(Fault::Range)?,
             Self::Add => checked(a.checked_add(b))?,
             Self::Subtract => checked(a.checked_sub(b))?,
             Self::Multiply => checked(a.checked_mul(b))?,
@@ -171,9 +210,13 @@ impl Opcode {
             Self::NextPowerOfTwo => checked((a.max(1) as u64).next_power_of_two().try_into().ok())?,
             Self::Log2 => a.checked_ilog2().ok_or(Fault::Logarithm)?.into(),
             Self::Unsigned => checked((a >= 0).then_some(a))?,
-            Self::Narrow(dtype) => Number::Int(a).encode(dtype).map(|_| a).ok_or(Fault::Narrowing(dtype))?,
+            Self::Narrow(DType::I32) => {
+                i32::try_from(a).map(i64::from).or(Err(Fault::Narrowing(DType::I32)))?
+            }
+            Self::Narrow(dtype) => encode(Number::Int(a), dtype).map(|_| a)?,
             Self::ToFloat => float(a as f64),
             Self::Round(dtype) => float(round(x, dtype)?),
+            Self::Encode(dtype) => encode(Number::Float(x), dtype)? as i64,
             Self::FloatAdd => float(x + y),
             Self::FloatSubtract => float(x - y),
             Self::FloatMultiply => float(x * y),
@@ -189,9 +232,14 @@ impl Opcode {
     }
 }
 
+#[inline(never)]
+fn encode(number: Number, dtype: DType) -> Result<u64, Fault> {
+    number.encode(dtype).ok_or(Fault::Narrowing(dtype))
+}
+
+#[inline(never)]
 fn round(value: f64, dtype: DType) -> Result<f64, Fault> {
-    let bits = Number::Float(value).encode(dtype).ok_or(Fault::Narrowing(dtype))?;
-    Ok(Number::decode(bits, dtype).as_f64())
+    Ok(Number::decode(encode(Number::Float(value), dtype)?, dtype).as_f64())
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -200,6 +248,26 @@ pub(super) struct Instruction {
     pub result: Register,
     pub left: Register,
     pub right: Operand,
+}
+
+/// Runs to the end, or gives the position of the instruction that failed.
+#[inline(always)]
+pub(super) fn execute(instructions: &[Instruction], registers: &mut Registers) -> Result<(), (usize, Fault)> {
+    let mut rest = instructions.iter();
+    while let Some(instruction) = rest.next() {
+        let (a, b) = (registers.get(instruction.left), instruction.right.read(registers));
+        match instruction.opcode {
+            Opcode::SkipUnless if a == 0 => {
+                rest = rest.as_slice().get(b as usize..).unwrap_or_default().iter()
+            }
+            Opcode::SkipUnless => {}
+            opcode => match opcode.apply(a, b) {
+                Ok(value) => registers.set(instruction.result, value),
+                Err(fault) => return Err((instructions.len() - rest.len() - 1, fault)),
+            },
+        }
+    }
+    Ok(())
 }
 
 /// An expression that is ready to run.
@@ -229,17 +297,14 @@ impl Program {
         Ok(self.result.read(registers))
     }
 
+    #[inline(never)]
     fn execute(&self, registers: &mut Registers) -> Result<(), Fault> {
-        let mut next = 0;
-        while let Some(instruction) = self.instructions.get(next) {
-            next += 1;
-            let (a, b) = (registers.get(instruction.left), instruction.right.read(registers));
-            match instruction.opcode {
-                Opcode::SkipUnless => next += if a == 0 { b as usize } else { 0 },
-                opcode => registers.set(instruction.result, opcode.apply(a, b)?),
-            }
-        }
-        Ok(())
+        execute(&self.instructions, registers).map_err(|(_, fault)| fault)
+    }
+
+    /// The register that already holds the value, if there is one.
+    pub fn as_register(&self) -> Option<Register> {
+        Some(self.result.register).filter(|_| self.instructions.is_empty() && self.result.constant == 0)
     }
 
     /// The same condition without the interpreter, if it has one of the usual forms.

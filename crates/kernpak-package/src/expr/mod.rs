@@ -3,6 +3,7 @@
 mod compile;
 mod machine;
 mod syntax;
+mod tape;
 #[cfg(test)]
 mod tests;
 
@@ -13,9 +14,10 @@ use std::sync::Arc;
 use crate::model::Number;
 use crate::text::{SyntaxError, stored_as_text};
 pub(crate) use compile::{Names, Sort, Symbol, Typed, Value, compile};
+pub(crate) use machine::Operand;
 pub use machine::{Fault, Program, Register, Registers, Test};
-pub(crate) use machine::{Operand, REGISTER_COUNT};
 use syntax::{Kind, Node};
+pub use tape::Tape;
 
 /// A parsed expression, such as `n % 4 == 0 && aligned(x, 16)`. It displays as it was written.
 #[derive(Clone)]

@@ -5,8 +5,10 @@ use std::ops::Range;
 
 use crate::model::{Place, Slot};
 
-/// Far above any driver's limit; keeps a damaged record from asking for gigabytes.
-const MOST_BYTES: u64 = 4 << 20;
+/// Four of the largest uniform blocks that most drivers take. A stream has room for this much.
+const MOST_BYTES: u64 = 256 << 10;
+/// Each may need some registers.
+const MOST_SLOTS: usize = 4096;
 
 /// A Vulkan descriptor.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,6 +36,9 @@ pub struct ArgumentLayout {
 impl ArgumentLayout {
     /// Lays out `slots`, or says why they cannot be those of one entry point.
     pub fn new(slots: &[Slot]) -> Result<Self, String> {
+        if slots.len() > MOST_SLOTS {
+            return Err(format!("it has more than {MOST_SLOTS} slots"));
+        }
         let mut layout = Self::default();
         let mut direct = 0_u64;
         let mut blocks = BTreeMap::new();
@@ -56,7 +61,7 @@ impl ArgumentLayout {
             *end = (position + bytes).max(*end);
             layout.positions.push(position as usize);
         }
-        if direct + blocks.values().sum::<u64>() > MOST_BYTES {
+        if direct + blocks.values().map(|bytes: &u64| bytes.next_multiple_of(16)).sum::<u64>() > MOST_BYTES {
             return Err(format!("its slots take more than {MOST_BYTES} bytes"));
         }
         layout.direct_bytes = direct.next_multiple_of(4) as usize;

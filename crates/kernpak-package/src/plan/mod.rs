@@ -7,10 +7,10 @@ mod layout;
 mod scope;
 mod variant;
 
-pub use crate::expr::{Fault, Program, Register, Registers, Test};
+pub use crate::expr::{Fault, Program, Register, Registers, Tape, Test};
 pub use fill::Fill;
 pub use layout::{ArgumentLayout, Descriptor};
-pub use scope::{BLOCK, Constraint, GRID, Input, Scope};
+pub use scope::{BLOCK, CLUSTER, Constraint, GRID, Input, SHARED, Scope};
 pub use variant::{Formula, VariantPlan};
 
 /// How many threads or work-groups a size has in all.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Formula;
 use crate::contract::{ContractError, Part};
-use crate::expr::{self, Expr, Names, Operand, REGISTER_COUNT, Register, Sort, Symbol, Typed, Value};
+use crate::expr::{self, Expr, Names, Operand, Register, Sort, Symbol, Typed, Value};
 use crate::model::{BufferType, DType, Kernel, MAX_RANK, Type};
 use crate::profile::{PROPERTIES, Profile};
 use crate::text::{did_you_mean, is_identifier};
@@ -13,11 +13,15 @@ use crate::text::{did_you_mean, is_identifier};
 pub const GRID: Register = Register(1);
 /// The three registers of `block.x`, `block.y` and `block.z`.
 pub const BLOCK: Register = Register(4);
+/// The bytes of dynamic shared memory.
+pub const SHARED: Register = Register(7);
+/// The three registers of the cluster's size.
+pub const CLUSTER: Register = Register(8);
 /// Stands for a device property that is not known, so that nothing is folded from it.
-const UNKNOWN: Register = Register(7);
-const FIRST_PARAMETER: Register = Register(8);
+const UNKNOWN: Register = Register(11);
+const FIRST_PARAMETER: Register = Register(12);
 /// The rest are left for the intermediate values of expressions.
-const MOST_FOR_PARAMETERS: usize = REGISTER_COUNT * 3 / 4;
+const MOST_FOR_PARAMETERS: usize = 3000;
 
 const GEOMETRY: [&str; 6] = ["grid.x", "grid.y", "grid.z", "block.x", "block.y", "block.z"];
 
@@ -28,7 +32,7 @@ pub enum Input {
     /// Its value goes in `value` and its bits as a `dtype` in the next register.
     Scalar { dtype: DType, value: Register },
     /// Its address goes in `address`. The next registers take its element count, then, if `rank`
-    /// is known, its dimensions, then, if `strided`, its strides.
+    /// is known, its dimensions, then, if `strided`, its strides. It has at least four.
     Buffer { element: Option<DType>, rank: Option<u8>, strided: bool, writes: bool, address: Register },
     /// Up to eight bytes of unknown type, which go in `bits`.
     Word { bytes: u32, integer: bool, bits: Register },
@@ -148,7 +152,7 @@ impl Scope {
                     address: first,
                 };
                 let symbol = Symbol::Buffer { address: first, count: first.plus(1) };
-                (input, Some(symbol), 2 + rank.unwrap_or(0) + stride_count.unwrap_or(0))
+                (input, Some(symbol), (2 + rank.unwrap_or(0) + stride_count.unwrap_or(0)).max(4))
             }
             Type::Integer(bytes @ ..=8) => (Input::Word { bytes, integer: true, bits: first }, None, 1),
             Type::Unknown(bytes @ ..=8) => (Input::Word { bytes, integer: false, bits: first }, None, 1),

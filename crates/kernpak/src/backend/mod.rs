@@ -16,9 +16,10 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kernpak_package::plan::ArgumentLayout;
+use kernpak_package::plan::{ArgumentLayout, BLOCK, CLUSTER, GRID, Register, Registers, SHARED};
 use kernpak_package::{Backend, Code, Fit, Format, TensorMap, Variant};
 
+use crate::launch::Frame;
 use crate::layout::Layout;
 use crate::{DeviceInfo, Error, OpenOptions, Result};
 
@@ -227,25 +228,60 @@ pub(crate) struct Touch {
     pub writes: bool,
 }
 
-/// The sizes of one launch. No axis is zero.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Shape {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared_bytes: u32,
-    pub cluster: Option<[u32; 3]>,
-}
-
+/// One launch. No axis of its sizes is zero.
 pub(crate) struct Dispatch<'a> {
-    pub shape: &'a Shape,
+    pub frame: &'a Frame,
+    /// Where the function's [`ArgumentLayout`] starts among the registers' bytes.
+    pub start: usize,
     /// Whether it may start before the launch ahead of it has ended.
     pub dependent: bool,
-    /// The slots' values, as the function's [`ArgumentLayout`] places them.
-    pub bytes: &'a [u8],
-    /// The storage buffers, in slot order.
-    pub storage: &'a [Span],
+    pub touches_anything: bool,
+}
+
+impl Dispatch<'_> {
+    /// The storage buffers, in slot order, if the function has any.
+    #[inline]
+    pub fn storage(&self) -> &[Span] {
+        &self.frame.storage
+    }
+
     /// All that it uses; `None` if that could be anything.
-    pub touched: Option<&'a [Touch]>,
+    #[inline]
+    pub fn touched(&self) -> Option<&[Touch]> {
+        (!self.touches_anything).then_some(&self.frame.touched)
+    }
+
+    /// The slots' values, as the function's [`ArgumentLayout`] places them.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.frame.registers.bytes()[self.start..]
+    }
+
+    #[inline]
+    pub fn grid(&self) -> [u32; 3] {
+        axes(&self.frame.registers, GRID)
+    }
+
+    #[inline]
+    pub fn block(&self) -> [u32; 3] {
+        axes(&self.frame.registers, BLOCK)
+    }
+
+    /// Meant only for a variant or code that has clusters.
+    pub fn cluster(&self) -> [u32; 3] {
+        axes(&self.frame.registers, CLUSTER)
+    }
+
+    #[inline]
+    pub fn shared_bytes(&self) -> u32 {
+        self.frame.registers.get(SHARED) as u32
+    }
+}
+
+#[inline]
+pub(crate) fn axes(registers: &Registers, first: Register) -> [u32; 3] {
+    let axis = |axis| registers.get(first.plus(axis)) as u32;
+    [axis(0), axis(1), axis(2)]
 }
 
 pub(crate) struct TensorMapRequest<'a> {

@@ -82,12 +82,27 @@ impl<'a, const N: usize> From<&'a [u8; N]> for Arg<'a> {
 }
 
 /// The arguments of a launch: a tuple of up to 24 things that turn into an [`Arg`], or a list of those.
-pub trait Args {
-    /// Calls `use_them` with the arguments as a slice.
-    fn with<R>(self, use_them: impl FnOnce(&[Arg<'_>]) -> R) -> R;
+pub trait Args: sealed::Args {}
+
+impl<T: sealed::Args> Args for T {}
+
+pub(crate) mod sealed {
+    use super::Arg;
+
+    pub trait Args {
+        /// Calls `use_them` with the arguments as a slice.
+        fn with<R>(self, use_them: impl FnOnce(&[Arg<'_>]) -> R) -> R;
+
+        /// Whether `test` holds for each of those, beside its item. A tuple has no loop here, so
+        /// what its types say of each argument is decided while compiling.
+        #[inline(always)]
+        fn all<T>(args: &[Arg<'_>], items: &[T], mut test: impl FnMut(&Arg<'_>, &T) -> bool) -> bool {
+            args.len() == items.len() && args.iter().zip(items).all(|(arg, item)| test(arg, item))
+        }
+    }
 }
 
-impl<'a, List: AsRef<[Arg<'a>]> + ?Sized> Args for &List {
+impl<'a, List: AsRef<[Arg<'a>]> + ?Sized> sealed::Args for &List {
     #[inline]
     fn with<R>(self, use_them: impl FnOnce(&[Arg<'_>]) -> R) -> R {
         use_them(self.as_ref())
@@ -95,21 +110,27 @@ impl<'a, List: AsRef<[Arg<'a>]> + ?Sized> Args for &List {
 }
 
 macro_rules! tuple_args {
-    (@one $($name:ident)*) => {
-        #[allow(non_snake_case, clippy::extra_unused_lifetimes)]
-        impl<'a, $($name: Into<Arg<'a>>),*> Args for ($($name,)*) {
-            #[inline]
+    (@one $($name:ident $item:ident)*) => {
+        #[allow(non_snake_case, unused_mut, unused_variables, clippy::extra_unused_lifetimes)]
+        impl<'a, $($name: Into<Arg<'a>>),*> sealed::Args for ($($name,)*) {
+            #[inline(always)]
             fn with<Return>(self, use_them: impl FnOnce(&[Arg<'_>]) -> Return) -> Return {
                 let ($($name,)*) = self;
                 use_them(&[$($name.into()),*])
             }
+
+            #[inline(always)]
+            fn all<Item>(args: &[Arg<'_>], items: &[Item], mut test: impl FnMut(&Arg<'_>, &Item) -> bool) -> bool {
+                let ([$($name),*], [$($item),*]) = (args, items) else { return false };
+                true $(&& test($name, $item))*
+            }
         }
     };
     () => { tuple_args!(@one); };
-    ($first:ident $($rest:ident)*) => {
-        tuple_args!(@one $first $($rest)*);
+    ($name:ident $item:ident $($rest:ident)*) => {
+        tuple_args!(@one $name $item $($rest)*);
         tuple_args!($($rest)*);
     };
 }
 
-tuple_args!(A B C D E F G H I J K L M N O P Q R S T U V W X);
+tuple_args!(A a B b C c D d E e F f G g H h I i J j K k L l M m N n O o P p Q q R r S s T t U u V v W w X x);

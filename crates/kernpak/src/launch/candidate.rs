@@ -2,15 +2,16 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use kernpak_package::plan::{Formula, Test, VariantPlan};
+use kernpak_package::plan::{Formula, Registers, Test, VariantPlan};
 use kernpak_package::{Backend, Effects, Fit, Kernel, Variant};
 
-use super::bind::Call;
+use super::call::Call;
 use super::fill::Slots;
-use super::geometry::Sizing;
-use super::misfit::{Misfit, Stop, evaluate};
+use super::geometry::Given;
+use super::misfit::{Misfit, Problem, Stop};
+use super::recipe::{Bounds, Recipe};
 use super::{Frame, Geometry};
-use crate::backend::{Function, FunctionRequest, LoadError, Shape};
+use crate::backend::{Function, FunctionRequest, LoadError};
 use crate::module::Site;
 use crate::order::Resource;
 use crate::{Result, lock};
@@ -19,12 +20,10 @@ pub(super) struct Candidate {
     /// The guards that need no interpreter. They cannot fail, so they can go first.
     tests: Box<[Test]>,
     other_guards: Box<[Formula]>,
-    /// The code, or why the driver refused every image.
-    built: OnceLock<Result<Built, String>>,
-    pub slots: Slots,
+    built: OnceLock<Box<Built>>,
+    /// Why the driver refused every image, if it has.
+    refusal: OnceLock<String>,
     pub plan: VariantPlan,
-    pub dependent: bool,
-    pub touches_anything: bool,
     /// Its position in the kernel.
     pub index: usize,
     /// The images that suit the device, best first, by position in the variant.
@@ -32,76 +31,100 @@ pub(super) struct Candidate {
     building: Mutex<()>,
 }
 
+/// All that a launch needs once its variant is chosen.
 pub(super) struct Built {
     pub function: Arc<dyn Function>,
     pub resource: Resource,
-    sizing: Sizing,
+    pub slots: Slots,
+    pub dependent: bool,
+    pub touches_anything: bool,
+    /// For a launch that takes all its sizes from the contract.
+    recipe: Recipe,
+    /// For each choice of sizes that a caller gives, made when it is first needed.
+    given_recipes: [OnceLock<Box<Recipe>>; Given::COUNT],
+    bounds: Bounds,
 }
 
 impl Candidate {
-    pub fn new(
-        kernel: &Kernel,
-        index: usize,
-        plan: VariantPlan,
-        images: Vec<(usize, Fit)>,
-        site: &Site,
-    ) -> Self {
-        let variant = &kernel.variants[index];
+    pub fn new(index: usize, plan: VariantPlan, images: Vec<(usize, Fit)>) -> Self {
         let open = || plan.guards.iter().filter(|guard| guard.program.as_constant().is_none());
         Self {
             tests: open().filter_map(|guard| guard.program.as_test()).collect(),
             other_guards: open().filter(|guard| guard.program.as_test().is_none()).cloned().collect(),
             built: OnceLock::new(),
-            slots: Slots::new(variant, &plan, &site.device.info().profile.limits),
+            refusal: OnceLock::new(),
             plan,
-            dependent: variant.dependent,
-            touches_anything: variant.effects != Effects::Arguments,
             index,
             images,
             building: Mutex::default(),
         }
     }
 
-    /// Readies `frame` for a launch of this variant. There is no shape if the grid is empty.
-    #[inline]
+    /// Whether the simplest guards hold.
+    #[inline(always)]
+    pub fn may_fit(&self, registers: &Registers) -> bool {
+        self.tests.iter().all(|test| test.holds(registers))
+    }
+
+    /// The usual case of [`prepare`](Self::prepare), where [`may_fit`](Self::may_fit) holds and all
+    /// that is left is to run the tape. It is apart so that it is a few lines of the processor's cache.
+    #[inline(always)]
+    pub fn prepare_quickly(&self, registers: &mut Registers) -> Option<&Built> {
+        let built =
+            self.built.get().filter(|built| self.other_guards.is_empty() && !built.slots.has_steps())?;
+        built.recipe.run(None, registers).ok().map(|()| &**built)
+    }
+
+    /// Readies `frame` for a launch of this variant.
     pub fn prepare<'a>(
         &'a self,
         call: &Call<'_>,
         given: Option<&Geometry>,
         site: &Site,
         frame: &mut Frame,
-    ) -> Result<Option<(&'a Built, Shape)>, Stop<'a>> {
+    ) -> Result<&'a Built, Stop<'a>> {
         let registers = &mut frame.registers;
-        if !self.tests.iter().all(|test| test.holds(registers)) {
-            return Err(Misfit::Guard(&self.plan.guards).into());
-        }
+        let mut fits = self.may_fit(registers);
         for guard in &self.other_guards {
-            if evaluate(guard, registers)? == 0 {
-                return Err(Misfit::Guard(&self.plan.guards).into());
-            }
+            fits = fits
+                && guard
+                    .program
+                    .run(registers)
+                    .map_err(|fault| Stop::Expression(guard, Problem::Fault(fault)))?
+                    != 0;
+        }
+        if !fits {
+            return Err(Misfit::Guard(&self.plan.guards).into());
         }
         let built = match self.built.get() {
             Some(built) => built,
-            None => self.build(call.kernel, site)?,
+            None => self.build(call.kernel, site)?.map_err(Misfit::Refused)?,
         };
-        let built = built.as_ref().map_err(|reason| Misfit::Refused(reason))?;
-        let Some(shape) = built.sizing.resolve(&self.plan, given, registers)? else { return Ok(None) };
-        self.slots.fill(call, frame)?;
-        Ok(Some((built, shape)))
+        let recipe = given.map(Geometry::given).map_or(&built.recipe, |given| {
+            built.given_recipes[given.index()]
+                .get_or_init(|| Recipe::new(&self.plan, &built.bounds, &built.slots, given).into())
+        });
+        recipe.run(given, registers).map_err(|failure| recipe.explain(failure, registers))?;
+        if built.slots.has_steps() {
+            built.slots.fill(call, frame)?;
+        }
+        Ok(built)
     }
 
     /// Builds the first image that the driver takes. A failure that is not a refusal is not remembered.
     #[cold]
-    pub fn build(&self, kernel: &Kernel, site: &Site) -> Result<&Result<Built, String>> {
-        let _building = lock(&self.building);
-        if let Some(built) = self.built.get() {
-            return Ok(built);
+    pub fn build(&self, kernel: &Kernel, site: &Site) -> Result<Result<&Built, &str>> {
+        let outcome =
+            || self.built.get().map(|built| Ok(&**built)).or_else(|| Some(Err(self.refusal.get()?.as_str())));
+        let _building = outcome().is_none().then(|| lock(&self.building));
+        if let Some(outcome) = outcome() {
+            return Ok(outcome);
         }
         let variant = &kernel.variants[self.index];
         let mut refusals = Vec::new();
         for (position, fit) in &self.images {
             match self.build_image(variant, *position, fit, site) {
-                Ok(built) => return Ok(self.built.get_or_init(|| Ok(built))),
+                Ok(built) => return Ok(Ok(self.built.get_or_init(|| built.into()))),
                 Err(LoadError::Failed(error)) => return Err(error),
                 Err(LoadError::Refused(reason)) => {
                     let code = &variant.code[*position];
@@ -109,7 +132,7 @@ impl Candidate {
                 }
             }
         }
-        Ok(self.built.get_or_init(|| Err(refusals.join("; "))))
+        Ok(Err(self.refusal.get_or_init(|| refusals.join("; "))))
     }
 
     fn build_image(
@@ -120,11 +143,21 @@ impl Candidate {
         site: &Site,
     ) -> Result<Built, LoadError> {
         let (code, device) = (&variant.code[position], &site.device);
+        let limits = &device.info().profile.limits;
+        let slots = Slots::new(variant, &self.plan, limits);
         let function =
-            site.image(code)?.function(&FunctionRequest { variant, code, fit, layout: &self.plan.layout })?;
-        let dynamic_shared = device.backend() == Backend::Cuda;
-        let sizing = Sizing::new(&*function, &code.entry, fit, &device.info().profile.limits, dynamic_shared);
-        let sizing = sizing.map_err(LoadError::Refused)?;
-        Ok(Built { resource: Resource::new(device, Arc::clone(&function) as _), function, sizing })
+            site.image(code)?.function(&FunctionRequest { variant, code, fit, layout: &slots.layout })?;
+        let bounds = Bounds::new(&*function, &code.entry, fit, limits, device.backend() == Backend::Cuda);
+        let bounds = bounds.map_err(LoadError::Refused)?;
+        Ok(Built {
+            resource: Resource::new(device, Arc::clone(&function) as _),
+            function,
+            dependent: variant.dependent,
+            touches_anything: variant.effects != Effects::Arguments,
+            recipe: Recipe::new(&self.plan, &bounds, &slots, Given::default()),
+            given_recipes: Default::default(),
+            slots,
+            bounds,
+        })
     }
 }

@@ -1,12 +1,21 @@
 //! Gives each slot its value.
+//!
+//! CUDA takes a pointer to each parameter, so a value that is in a register stays there. Anything
+//! else is laid out in the bytes past the registers.
 
-use kernpak_package::plan::{Fill, Formula, Register, VariantPlan};
-use kernpak_package::{Limits, Place, TensorMap, Variant};
+use kernpak_package::plan::{ArgumentLayout, Fill, Formula, Register, Tape, VariantPlan};
+use kernpak_package::{DType, Limits, Place, TensorMap, Variant};
 
-use super::bind::Call;
-use super::misfit::{Misfit, Problem, Stop, evaluate};
+use super::call::Call;
+use super::misfit::{Misfit, Stop};
+use super::recipe::{Reason, SPARE};
 use super::{Arg, Frame};
 use crate::backend::{Span, TensorMapRequest};
+
+/// Where the laid-out bytes start. The layout's limits keep the slots' registers below, and the bytes within.
+const AREA: usize = 248 << 10;
+const MOST_SCRATCH_BYTES: i64 = 1 << 48;
+const LARGEST_TILE: i64 = 256;
 
 /// Where a slot's value goes.
 #[derive(Debug, Clone, Copy)]
@@ -15,123 +24,174 @@ pub(super) enum Destination {
     Storage { position: usize, min_bytes: u64 },
 }
 
-/// The slots of one variant, sorted by how much work each takes.
+/// A value that the tape computes into a register.
+enum Computed {
+    Slot(DType),
+    ScratchBytes,
+    Tile,
+}
+
+/// Work that is left for after the tape.
+enum Step {
+    Copy(Register),
+    Buffer { param: usize, address: Register },
+    Bytes { param: usize },
+    Scratch { bytes: Register },
+    TensorMap { param: usize, tile: Register, map: TensorMap },
+}
+
+pub(super) struct ScratchSlot {
+    pub destination: Destination,
+    pub bytes: Register,
+    pub zeroed: bool,
+}
+
+/// The slots of one variant.
 pub(super) struct Slots {
-    /// Registers that are copied as they are: the usual case, with a loop of its own.
-    copies: Box<[(Register, usize, usize)]>,
-    others: Box<[(Fill, Destination)]>,
-    /// Each scratch slot, with whether it starts as zeros.
-    pub scratch: Box<[(Destination, bool)]>,
-    pub total_bytes: usize,
-    pub storage_count: usize,
+    steps: Vec<(Step, Destination)>,
+    pub scratch: Vec<ScratchSlot>,
+    storage_count: usize,
+    /// Where the bytes that `layout` describes start.
+    pub start: usize,
+    pub layout: ArgumentLayout,
+    computed: Vec<(Formula, Register, Computed)>,
     storage_alignment: u64,
     storage_bytes: u64,
 }
 
 impl Slots {
     pub fn new(variant: &Variant, plan: &VariantPlan, limits: &Limits) -> Self {
-        let (mut copies, mut others, mut scratch, mut storage_count) =
-            (Vec::new(), Vec::new(), Vec::new(), 0);
-        for ((slot, fill), &position) in variant.slots.iter().zip(&plan.fills).zip(&plan.layout.positions) {
-            let bytes = slot.ty.bytes() as usize;
-            let destination = match slot.place {
-                Place::Storage { min_bytes, .. } => {
-                    storage_count += 1;
-                    Destination::Storage { position, min_bytes }
-                }
-                _ => Destination::Bytes { offset: position, bytes },
-            };
-            match (fill, slot.place) {
-                (Fill::Bits(register), _) | (Fill::Buffer { address: register, .. }, Place::Parameter) => {
-                    copies.push((*register, position, bytes));
-                }
-                _ => others.push((fill.clone(), destination)),
-            }
-            if let Fill::Scratch { zeroed, .. } = fill {
-                scratch.push((destination, *zeroed));
-            }
-        }
-        Self {
-            copies: copies.into(),
-            others: others.into(),
-            scratch: scratch.into(),
-            total_bytes: plan.layout.total_bytes,
-            storage_count,
+        let by_pointer = variant.slots.iter().any(|slot| slot.place == Place::Parameter);
+        let mut slots = Self {
+            steps: Vec::new(),
+            scratch: Vec::new(),
+            storage_count: 0,
+            start: if by_pointer { 0 } else { AREA },
+            layout: plan.layout.clone(),
+            computed: Vec::new(),
             storage_alignment: limits.storage_alignment,
             storage_bytes: limits.storage_bytes,
+        };
+        for (index, (slot, fill)) in variant.slots.iter().zip(&plan.fills).enumerate() {
+            let position = plan.layout.positions[index];
+            let destination = match slot.place {
+                Place::Storage { min_bytes, .. } => {
+                    slots.storage_count += 1;
+                    Destination::Storage { position, min_bytes }
+                }
+                _ => Destination::Bytes { offset: AREA + position, bytes: slot.ty.bytes() as usize },
+            };
+            match slots.step(fill, destination) {
+                Step::Copy(register) | Step::Buffer { address: register, .. } if by_pointer => {
+                    slots.layout.positions[index] = register.offset();
+                }
+                step => {
+                    slots.layout.positions[index] += if by_pointer { AREA } else { 0 };
+                    slots.steps.push((step, destination));
+                }
+            }
+        }
+        slots
+    }
+
+    fn step(&mut self, fill: &Fill, destination: Destination) -> Step {
+        let next = SPARE.plus(1 + self.computed.len());
+        match *fill {
+            Fill::Bits(register) => Step::Copy(register),
+            Fill::Buffer { param, address } => Step::Buffer { param, address },
+            Fill::Bytes { param } => Step::Bytes { param },
+            Fill::Computed { ref value, dtype } => {
+                // An integer's low bytes are its bits, so one that is in a register is only checked.
+                let register = value.program.as_register().filter(|_| !dtype.is_float()).unwrap_or(next);
+                self.computed.push((value.clone(), register, Computed::Slot(dtype)));
+                Step::Copy(register)
+            }
+            Fill::Scratch { ref bytes, zeroed } => {
+                self.computed.push((bytes.clone(), next, Computed::ScratchBytes));
+                self.scratch.push(ScratchSlot { destination, bytes: next, zeroed });
+                Step::Scratch { bytes: next }
+            }
+            Fill::TensorMap { param, ref tile, ref map } => {
+                let sizes = tile
+                    .iter()
+                    .enumerate()
+                    .map(|(axis, size)| (size.clone(), next.plus(axis), Computed::Tile));
+                self.computed.extend(sizes);
+                Step::TensorMap { param, tile: next, map: map.clone() }
+            }
         }
     }
 
-    /// Fills every slot but scratch, which is only sized: nothing may change before all checks pass.
+    /// Adds the slots' expressions, and the checks on their values, to `tape`.
+    pub fn record(&self, tape: &mut Tape<Reason>) {
+        for (formula, register, computed) in &self.computed {
+            if formula.program.as_register() != Some(*register) {
+                tape.compute(&formula.program, *register, Reason::Fault(formula.clone()));
+            }
+            let range = |least, most| Reason::Range { formula: formula.clone(), least, most };
+            match *computed {
+                Computed::Slot(dtype) => {
+                    tape.encode(*register, dtype, Reason::TooWide(formula.clone(), dtype))
+                }
+                Computed::ScratchBytes => {
+                    tape.require_natural(*register, MOST_SCRATCH_BYTES, range(0, MOST_SCRATCH_BYTES))
+                }
+                Computed::Tile => tape.require_positive(*register, LARGEST_TILE, range(1, LARGEST_TILE)),
+            }
+        }
+    }
+
+    /// Whether the tape leaves anything for [`fill`](Self::fill).
     #[inline]
-    pub fn fill<'a>(&'a self, call: &Call<'_>, frame: &mut Frame) -> Result<(), Stop<'a>> {
-        if frame.bytes.len() < self.total_bytes || frame.storage.len() < self.storage_count {
-            frame.bytes.resize(frame.bytes.len().max(self.total_bytes), 0);
-            frame.storage.resize(frame.storage.len().max(self.storage_count), Span::EMPTY);
-        }
-        for &(register, offset, bytes) in &self.copies {
-            store(&mut frame.bytes[offset..offset + bytes], frame.registers.get(register) as u64);
-        }
-        frame.scratch_bytes.clear();
-        for (fill, destination) in &self.others {
-            match (fill, *destination) {
-                (Fill::Computed { value: formula, dtype }, Destination::Bytes { offset, bytes }) => {
-                    let value = evaluate(formula, &mut frame.registers)?;
-                    let Some(bits) = Fill::encode(value, *dtype) else {
-                        return Err(Stop::Expression(formula, Problem::TooWide { value, dtype: *dtype }));
-                    };
-                    store(&mut frame.bytes[offset..offset + bytes], bits);
-                }
-                _ => self.fill_memory(fill, *destination, call, frame)?,
-            }
-        }
-        Ok(())
+    pub fn has_steps(&self) -> bool {
+        !self.steps.is_empty()
     }
 
+    /// Fills every slot but scratch, which is only checked: nothing may change before all checks pass.
     #[inline(never)]
-    fn fill_memory<'a>(
-        &self,
-        fill: &'a Fill,
-        destination: Destination,
-        call: &Call<'_>,
-        frame: &mut Frame,
-    ) -> Result<(), Stop<'a>> {
-        match (fill, destination) {
-            (&Fill::Buffer { param, .. }, Destination::Storage { position, min_bytes }) => {
-                let Arg::Buffer(buffer) = call.args[param] else {
-                    return Err(Misfit::NoBuffer { param }.into());
-                };
-                let (offset, alignment) = (buffer.span.start, self.storage_alignment);
-                if offset & (alignment - 1) != 0 && !buffer.is_empty() {
-                    return Err(Misfit::Misaligned { param, offset, alignment }.into());
+    pub fn fill(&self, call: &Call<'_>, frame: &mut Frame) -> Result<(), Stop<'static>> {
+        frame.storage.resize(self.storage_count, Span::EMPTY);
+        let registers = &mut frame.registers;
+        for (step, destination) in &self.steps {
+            match (step, *destination) {
+                (&Step::Buffer { param, .. }, Destination::Storage { position, min_bytes }) => {
+                    let Arg::Buffer(buffer) = call.args[param] else {
+                        return Err(Misfit::NoBuffer { param }.into());
+                    };
+                    let (offset, alignment) = (buffer.span.start, self.storage_alignment);
+                    if offset & (alignment - 1) != 0 && !buffer.is_empty() {
+                        return Err(Misfit::Misaligned { param, offset, alignment }.into());
+                    }
+                    self.check_storage(Some(param), buffer.span.bytes, min_bytes)?;
+                    frame.storage[position] = buffer.span;
                 }
-                self.check_storage(Some(param), buffer.span.bytes, min_bytes)?;
-                frame.storage[position] = buffer.span;
-            }
-            (&Fill::Buffer { param, address }, Destination::Bytes { offset, bytes }) => {
-                if matches!(call.args[param], Arg::Buffer(buffer) if !buffer.addressable) {
+                (&Step::Buffer { param, .. }, _) if matches!(call.args[param], Arg::Buffer(buffer) if !buffer.addressable) =>
+                {
                     return Err(Misfit::NoAddress { param }.into());
                 }
-                store(&mut frame.bytes[offset..offset + bytes], frame.registers.get(address) as u64);
-            }
-            (&Fill::Bytes { param }, Destination::Bytes { offset, bytes }) => {
-                if let Arg::Bytes(given) = call.args[param] {
-                    frame.bytes[offset..offset + bytes].copy_from_slice(given);
+                (
+                    &Step::Copy(register) | &Step::Buffer { address: register, .. },
+                    Destination::Bytes { offset, bytes },
+                ) => {
+                    let bits = registers.get(register) as u64;
+                    store(&mut registers.bytes_mut()[offset..offset + bytes], bits);
                 }
-            }
-            (Fill::Scratch { bytes, .. }, _) => {
-                let bytes = in_range(bytes, 0, 1 << 48, frame)? as u64;
-                if let Destination::Storage { min_bytes, .. } = destination {
-                    self.check_storage(None, bytes, min_bytes)?;
+                (&Step::Bytes { param }, Destination::Bytes { offset, bytes }) => {
+                    if let Arg::Bytes(given) = call.args[param] {
+                        registers.bytes_mut()[offset..offset + bytes].copy_from_slice(given);
+                    }
                 }
-                frame.scratch_bytes.push(bytes);
+                (&Step::Scratch { bytes }, Destination::Storage { min_bytes, .. }) => {
+                    self.check_storage(None, registers.get(bytes) as u64, min_bytes)?;
+                }
+                (Step::TensorMap { param, tile, map }, Destination::Bytes { offset, bytes }) => {
+                    let sizes: [u32; 5] = std::array::from_fn(|axis| registers.get(tile.plus(axis)) as u32);
+                    let encoded = tensor_map(*param, &sizes[..map.tile.len()], map, call)?;
+                    registers.bytes_mut()[offset..offset + bytes].copy_from_slice(&encoded);
+                }
+                // Scratch that is passed by address has no limit, and the contract's checks allow no other pairing.
+                _ => {}
             }
-            (Fill::TensorMap { param, tile, map }, Destination::Bytes { offset, bytes }) => {
-                let encoded = tensor_map(*param, tile, map, call, frame)?;
-                frame.bytes[offset..offset + bytes].copy_from_slice(&encoded);
-            }
-            // The contract's checks allow no other pairing, and `fill` does the rest.
-            _ => {}
         }
         Ok(())
     }
@@ -159,27 +219,15 @@ pub(super) fn store(slot: &mut [u8], bits: u64) {
     }
 }
 
-fn in_range<'a>(formula: &'a Formula, least: i64, most: i64, frame: &mut Frame) -> Result<i64, Stop<'a>> {
-    match evaluate(formula, &mut frame.registers)? {
-        value if (least..=most).contains(&value) => Ok(value),
-        value => Err(Stop::Expression(formula, Problem::Range { value, least, most })),
-    }
-}
-
-fn tensor_map<'a>(
+#[inline(never)]
+fn tensor_map(
     param: usize,
-    tile: &'a [Formula],
+    tile: &[u32],
     map: &TensorMap,
     call: &Call<'_>,
-    frame: &mut Frame,
-) -> Result<[u8; 128], Stop<'a>> {
+) -> Result<[u8; 128], Stop<'static>> {
     let Arg::Buffer(buffer) = call.args[param] else { return Err(Misfit::NoBuffer { param }.into()) };
-    let mut sizes = [0; 5];
-    for (size, formula) in sizes.iter_mut().zip(tile) {
-        *size = in_range(formula, 1, 256, frame)? as u32;
-    }
-    let request =
-        TensorMapRequest { address: buffer.address, layout: &buffer.layout, tile: &sizes[..tile.len()], map };
+    let request = TensorMapRequest { address: buffer.address, layout: &buffer.layout, tile, map };
     if let Some(rule) = request.broken_rule() {
         return Err(Misfit::TensorMap { param, rule }.into());
     }

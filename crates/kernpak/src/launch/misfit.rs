@@ -6,7 +6,7 @@ use kernpak_package::plan::{Fault, Formula, Registers};
 use kernpak_package::{DType, Type};
 
 use super::Arg;
-use super::bind::Call;
+use super::call::Call;
 use crate::Error;
 
 const AXES: [char; 3] = ['x', 'y', 'z'];
@@ -78,6 +78,8 @@ pub(super) enum Misfit<'a> {
 pub(super) enum Stop<'a> {
     /// The next variant may take the call.
     Misfit(Misfit<'a>),
+    /// The grid is empty, so there is nothing to do.
+    Empty,
     /// The call itself is at fault.
     Expression(&'a Formula, Problem),
     Error(Box<Error>),
@@ -101,11 +103,6 @@ impl From<Error> for Stop<'_> {
     fn from(error: Error) -> Self {
         Self::Error(Box::new(error))
     }
-}
-
-#[inline]
-pub(super) fn evaluate<'a>(formula: &'a Formula, registers: &mut Registers) -> Result<i64, Stop<'a>> {
-    formula.program.run(registers).map_err(|fault| Stop::Expression(formula, Problem::Fault(fault)))
 }
 
 impl Problem {

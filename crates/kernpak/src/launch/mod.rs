@@ -4,18 +4,20 @@
 //! the stream's [`Frame`], so a launch allocates nothing; messages are put together only on failure.
 
 mod args;
-mod bind;
+mod call;
 mod candidate;
 mod fill;
 mod geometry;
 mod misfit;
 mod plan;
+mod recipe;
 mod scratch;
+mod signature;
 
 use kernpak_package::plan::Registers;
 
 pub use args::{Arg, Args};
-pub(crate) use bind::signature_text;
+pub(crate) use call::signature_text;
 pub use geometry::Geometry;
 pub(crate) use plan::{Plan, require_fit};
 
@@ -24,12 +26,9 @@ use crate::backend::{Span, Touch};
 /// The working memory of a stream's launches. It only ever grows.
 #[derive(Default)]
 pub(crate) struct Frame {
-    registers: Registers,
-    /// The slots' values.
-    bytes: Vec<u8>,
-    storage: Vec<Span>,
-    touched: Vec<Touch>,
-    /// The size of each scratch slot of the launch in hand.
-    scratch_bytes: Vec<u64>,
+    /// The values of the call, and past them the bytes of structs and blocks.
+    pub registers: Registers,
+    pub storage: Vec<Span>,
+    pub touched: Vec<Touch>,
     pub scratch: Option<scratch::Ring>,
 }

@@ -5,27 +5,26 @@ use std::sync::Arc;
 use kernpak_package::plan::{Input, Scope, VariantPlan};
 use kernpak_package::{Choice, Kernel};
 
-use super::bind::Call;
+use super::call::Call;
 use super::candidate::{Built, Candidate};
 use super::misfit::Stop;
-use super::{Arg, Frame, Geometry, scratch};
-use crate::backend::{Dispatch, Shape, Touch};
+use super::signature::Signature;
+use super::{Arg, Args, Frame, Geometry, scratch};
+use crate::backend::{Dispatch, Touch};
 use crate::module::Site;
-use crate::order::{LaneState, Stamp, Use};
+use crate::order::{LaneGuard, LaneState, Stamp, Use};
 use crate::{Device, DeviceInfo, Error, Result, Stream};
 
 pub(crate) struct Plan {
     pub device: Device,
-    scope: Scope,
+    signature: Signature,
     candidates: Box<[Candidate]>,
+    scope: Scope,
     /// What the contract lacks for a launch to be safe.
     gap: Option<String>,
     kernel: Arc<Kernel>,
     site: Arc<Site>,
 }
-
-/// The variant that takes a call. It has nothing to run if the grid is empty.
-type Chosen<'a> = (&'a Candidate, Option<(&'a Built, Shape)>);
 
 /// Fails, with every reason, unless some variant suits the device.
 pub(crate) fn require_fit(kernel: &Kernel, choice: &Choice, info: &DeviceInfo) -> Result<()> {
@@ -57,17 +56,19 @@ impl Plan {
         for images in fitting.collect::<Vec<_>>().chunk_by(|a, b| a.0.0 == b.0.0) {
             let index = images[0].0.0;
             let images = images.iter().map(|((_, position), fit)| (*position, fit.clone())).collect();
-            candidates.push(Candidate::new(
-                kernel,
-                index,
-                VariantPlan::new(kernel, index, &scope)?,
-                images,
-                site,
-            ));
+            candidates.push(Candidate::new(index, VariantPlan::new(kernel, index, &scope)?, images));
         }
         let gap = find_gap(kernel, &scope, &candidates);
         let (kernel, site) = (Arc::clone(kernel), Arc::clone(site));
-        Ok(Self { device: site.device.clone(), scope, candidates: candidates.into(), gap, kernel, site })
+        Ok(Self {
+            device: site.device.clone(),
+            signature: Signature::new(&scope),
+            scope,
+            candidates: candidates.into(),
+            gap,
+            kernel,
+            site,
+        })
     }
 
     pub fn preload(&self) -> Result<()> {
@@ -85,21 +86,73 @@ impl Plan {
     }
 
     pub fn variant_for(&self, stream: &Stream, given: &Geometry, args: &[Arg<'_>]) -> Result<usize> {
-        Ok(self.choose(&self.call(args), Some(given), &mut stream.lane.lock().frame)?.0.index)
+        let (call, frame) = (self.call(args), &mut stream.lane.lock().frame);
+        self.bind(&call, frame)?;
+        Ok(self.choose(&call, Some(given), frame)?.0.index)
     }
 
-    /// `given` is there exactly when the caller has vouched for the launch.
-    pub fn launch(&self, stream: &Stream, given: Option<&Geometry>, args: &[Arg<'_>]) -> Result<()> {
+    /// The safe launch. Only the part that gains from knowing the arguments' types is generic, and
+    /// whatever is unusual about a call is left to [`launch_fully`](Self::launch_fully).
+    #[inline(always)]
+    pub fn launch<A: Args>(&self, stream: &Stream, args: &[Arg<'_>]) -> Result<()> {
+        let mut guard = stream.lane.lock();
+        let bound =
+            self.gap.is_none() && self.signature.bind::<A>(args, &self.device, &mut guard.frame.registers);
+        if bound && let Some(built) = self.choose_quickly(&mut guard) {
+            let stamp = guard.next_stamp();
+            let stamped = A::all(
+                args,
+                &self.signature.params,
+                #[inline(always)]
+                |arg, param| match arg {
+                    Arg::Buffer(buffer) => buffer.resource.usage.try_stamp(stamp, param.writes),
+                    _ => true,
+                },
+            );
+            if stamped && built.resource.usage.try_stamp(stamp, false) {
+                let (queue, frame) = guard.queue_and_frame()?;
+                return queue.launch(&*built.function, &dispatch(built, built.dependent, frame));
+            }
+        }
+        self.launch_fully(guard, None, args, bound)
+    }
+
+    /// The variant for a call whose slots are all in registers, on a stream that just launches.
+    #[inline(never)]
+    fn choose_quickly(&self, lane: &mut LaneState) -> Option<&Built> {
+        let registers = &mut lane.frame.registers;
+        let built = self
+            .candidates
+            .iter()
+            .find(|candidate| candidate.may_fit(registers))?
+            .prepare_quickly(registers)?;
+        (!lane.places_barriers && (!lane.may_capture || lane.is_surely_not_capturing())).then_some(built)
+    }
+
+    pub fn launch_unchecked(&self, stream: &Stream, given: &Geometry, args: &[Arg<'_>]) -> Result<()> {
+        self.launch_fully(stream.lane.lock(), Some(given), args, false)
+    }
+
+    /// `given` is there exactly when the caller has vouched for the launch, and `bound` says that
+    /// the frame already describes `args`.
+    #[inline(never)]
+    fn launch_fully(
+        &self,
+        mut guard: LaneGuard<'_>,
+        given: Option<&Geometry>,
+        args: &[Arg<'_>],
+        mut bound: bool,
+    ) -> Result<()> {
         if let (None, Some(gap)) = (given, &self.gap) {
             return Err(self.unsafe_to_launch(gap));
         }
-        let (call, tracker) = (self.call(args), self.device.tracker());
-        let mut guard = stream.lane.lock();
-        let mut settled = false;
+        let (call, tracker, mut settled) = (self.call(args), self.device.tracker(), false);
         // Goes round again if the stream had to be unlocked, which a steady run of launches never needs.
         loop {
-            let (candidate, ready) = self.choose(&call, given, &mut guard.frame)?;
-            let Some((built, shape)) = &ready else { return Ok(()) };
+            if !std::mem::take(&mut bound) {
+                self.bind(&call, &mut guard.frame)?;
+            }
+            let (_, Some(built)) = self.choose(&call, given, &mut guard.frame)? else { return Ok(()) };
             let uses = || {
                 let buffers =
                     call.buffers().map(|(buffer, writes)| Use { usage: &buffer.resource.usage, writes });
@@ -114,15 +167,13 @@ impl Plan {
                 None
             } else {
                 let stamp = guard.next_stamp();
-                if !(call.buffers().all(|(buffer, writes)| buffer.resource.usage.try_stamp(stamp, writes))
-                    && built.resource.usage.try_stamp(stamp, false))
-                {
+                if !uses().all(|used| used.usage.try_stamp(stamp, used.writes)) {
                     guard = tracker.acquire(guard, &mut uses())?;
                     continue;
                 }
                 Some(stamp)
             };
-            return self.enqueue(&call, candidate, built, shape, stamp, &mut guard);
+            return self.enqueue(&call, built, stamp, &mut guard);
         }
     }
 
@@ -131,12 +182,23 @@ impl Plan {
         Call { kernel: &self.kernel, scope: &self.scope, device: &self.device, args }
     }
 
-    #[inline(always)]
-    fn choose(&self, call: &Call<'_>, given: Option<&Geometry>, frame: &mut Frame) -> Result<Chosen<'_>> {
-        call.bind(&mut frame.registers)?;
+    fn bind(&self, call: &Call<'_>, frame: &mut Frame) -> Result<()> {
+        let suits = self.signature.bind::<&[Arg<'_>]>(call.args, &self.device, &mut frame.registers);
+        if suits { Ok(()) } else { Err(call.refusal(&mut frame.registers)) }
+    }
+
+    /// The variant that takes the call. It has nothing to run if the grid is empty.
+    #[inline]
+    fn choose(
+        &self,
+        call: &Call<'_>,
+        given: Option<&Geometry>,
+        frame: &mut Frame,
+    ) -> Result<(&Candidate, Option<&Built>)> {
         for candidate in &self.candidates {
             match candidate.prepare(call, given, &self.site, frame) {
-                Ok(ready) => return Ok((candidate, ready)),
+                Ok(built) => return Ok((candidate, Some(built))),
+                Err(Stop::Empty) => return Ok((candidate, None)),
                 Err(Stop::Misfit(_)) => {}
                 Err(Stop::Expression(formula, problem)) => {
                     return Err(problem.into_error(formula, call, &frame.registers));
@@ -151,28 +213,19 @@ impl Plan {
     fn enqueue(
         &self,
         call: &Call<'_>,
-        candidate: &Candidate,
         built: &Built,
-        shape: &Shape,
         stamp: Option<Stamp>,
         lane: &mut LaneState,
     ) -> Result<()> {
         let places_barriers = lane.places_barriers;
-        let ((queue, frame), slots) = (lane.queue_and_frame()?, &candidate.slots);
+        let ((queue, frame), slots) = (lane.queue_and_frame()?, &built.slots);
         frame.touched.clear();
         if places_barriers {
             frame.touched.extend(call.buffers().map(|(buffer, writes)| Touch { span: buffer.span, writes }));
         }
         let reuses_scratch =
             !slots.scratch.is_empty() && scratch::lend(&self.device, slots, stamp, frame, queue)?;
-        let dispatch = Dispatch {
-            shape,
-            dependent: candidate.dependent && !reuses_scratch,
-            bytes: &frame.bytes[..slots.total_bytes],
-            storage: &frame.storage[..slots.storage_count],
-            touched: (!candidate.touches_anything).then_some(&frame.touched),
-        };
-        queue.launch(&*built.function, &dispatch)
+        queue.launch(&*built.function, &dispatch(built, built.dependent && !reuses_scratch, frame))
     }
 
     /// Goes through the variants again, this time for their reasons.
@@ -200,6 +253,11 @@ impl Plan {
             "the contract of `{name}` does not give {gap}; complete it, or use `launch_unchecked`"
         ))
     }
+}
+
+#[inline(always)]
+fn dispatch<'a>(built: &Built, dependent: bool, frame: &'a Frame) -> Dispatch<'a> {
+    Dispatch { start: built.slots.start, dependent, touches_anything: built.touches_anything, frame }
 }
 
 #[cold]

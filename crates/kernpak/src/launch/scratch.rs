@@ -3,8 +3,10 @@
 //! A stream hands out its ring from front to back, so launches that may overlap never share bytes.
 //! The launch that goes back to the front waits for all those before it.
 
+use kernpak_package::plan::Registers;
+
 use super::Frame;
-use super::fill::{Destination, Slots, store};
+use super::fill::{Destination, ScratchSlot, Slots, store};
 use crate::backend::{Memory, Queue, Span, Touch};
 use crate::order::{Resource, Stamp};
 use crate::{Device, Result};
@@ -26,7 +28,7 @@ impl Ring {
     }
 }
 
-/// Fills the scratch slots that [`Slots::fill`] has sized, for the work with that stamp or else for
+/// Fills the scratch slots that the tape has sized, for the work with that stamp or else for
 /// a capture. Says whether the memory may still be in use by the launch just before.
 #[inline(never)]
 pub(super) fn lend(
@@ -36,7 +38,9 @@ pub(super) fn lend(
     frame: &mut Frame,
     queue: &mut dyn Queue,
 ) -> Result<bool> {
-    let needed: u64 = frame.scratch_bytes.iter().map(|bytes| bytes.next_multiple_of(ALIGNMENT)).sum();
+    let size = |slot: &ScratchSlot, registers: &Registers| registers.get(slot.bytes) as u64;
+    let needed: u64 =
+        slots.scratch.iter().map(|slot| size(slot, &frame.registers).next_multiple_of(ALIGNMENT)).sum();
     let mut captured;
     let ring = match (stamp, &mut frame.scratch) {
         // A graph may be replayed at any time, so it gets memory of its own.
@@ -56,15 +60,16 @@ pub(super) fn lend(
     if let Some(stamp) = stamp {
         ring.resource.usage.stamp_private(stamp);
     }
-    for (&(destination, zeroed), &bytes) in slots.scratch.iter().zip(&frame.scratch_bytes) {
+    for slot in &slots.scratch {
+        let bytes = size(slot, &frame.registers);
         let span = ring.span.part(ring.used, bytes);
-        match destination {
+        match slot.destination {
             Destination::Storage { position, .. } => frame.storage[position] = span,
             Destination::Bytes { offset, bytes } => {
-                store(&mut frame.bytes[offset..offset + bytes], ring.address + ring.used)
+                store(&mut frame.registers.bytes_mut()[offset..offset + bytes], ring.address + ring.used)
             }
         }
-        if zeroed && bytes > 0 {
+        if slot.zeroed && bytes > 0 {
             queue.fill(span, 0)?;
         }
         frame.touched.push(Touch { span, writes: true });

@@ -85,6 +85,12 @@ impl LaneState {
         }
     }
 
+    /// False on a failure too, which asking again with [`is_capturing`](Self::is_capturing) reports.
+    #[inline(never)]
+    pub fn is_surely_not_capturing(&mut self) -> bool {
+        matches!(self.is_capturing(), Ok(false))
+    }
+
     /// Refuses what would break a capture, before the driver sees it.
     pub fn refuse_in_capture(&mut self, action: &str) -> Result<()> {
         if self.is_capturing()? {

@@ -74,7 +74,6 @@ pub(super) struct LaunchAttribute {
 }
 
 impl LaunchAttribute {
-    pub const IGNORE: Self = Self::new(0, [0; 3]);
     pub const COOPERATIVE: Self = Self::new(2, [1, 0, 0]);
     pub const DEPENDENT: Self = Self::new(6, [1, 0, 0]);
 
@@ -105,7 +104,7 @@ pub(super) struct TensorMapBytes(pub [u8; 128]);
 /// A call that the driver may lack. Using an absent one is an error, and the rest still work.
 pub(super) struct Symbol<F> {
     pub name: &'static str,
-    pointer: Option<F>,
+    pub pointer: Option<F>,
 }
 
 impl<F: Copy> Symbol<F> {

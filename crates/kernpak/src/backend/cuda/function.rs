@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use kernpak_package::plan::volume;
 use kernpak_package::{Binding, Format};
 
-use super::api::{Api, Code, Handle, call, function_attribute as attribute, raw_call};
+use super::api::{Api, Code, Handle, LaunchAttribute, call, function_attribute as attribute, raw_call};
 use super::context::Context;
-use crate::backend::{Function, FunctionRequest, Image, LoadError, Shape};
+use crate::backend::{Dispatch, Function, FunctionRequest, Image, LoadError};
 use crate::{Error, Result};
 
 const JIT_ERROR_LOG: c_int = 5;
@@ -105,11 +105,16 @@ impl Image for Module {
             })?;
             Ok::<_, Error>(value.max(0) as u32)
         };
+        let clustered = variant.cluster.is_some() || request.code.entry.cluster.is_some();
+        // Elsewhere such a launch simply waits its turn, which gives the same results.
+        let dependent = variant.dependent && self.abilities.dependent_launch;
         Ok(Arc::new(CudaFunction {
             handle,
             offsets: request.layout.positions.clone().into(),
+            has_attributes: clustered || variant.cooperative || dependent,
+            clustered,
             cooperative: variant.cooperative,
-            can_be_dependent: self.abilities.dependent_launch,
+            dependent,
             max_threads: get(attribute::MAX_THREADS)?,
             static_shared_bytes: get(attribute::STATIC_SHARED)?,
             allowed_shared_bytes: get(attribute::MAX_DYNAMIC_SHARED)?.into(),
@@ -123,9 +128,10 @@ pub(super) struct CudaFunction {
     pub handle: Handle,
     /// Where each parameter is among a dispatch's bytes.
     pub offsets: Box<[usize]>,
-    pub cooperative: bool,
-    /// Elsewhere such a launch simply waits its turn, which gives the same results.
-    pub can_be_dependent: bool,
+    has_attributes: bool,
+    clustered: bool,
+    cooperative: bool,
+    dependent: bool,
     max_threads: u32,
     static_shared_bytes: u32,
     allowed_shared_bytes: AtomicU32,
@@ -134,21 +140,32 @@ pub(super) struct CudaFunction {
 }
 
 impl CudaFunction {
-    /// Opts in to the shared memory and the cluster size of `shape`, if they are above the defaults.
+    /// Whether [`prepare`](Self::prepare) has anything to do.
     #[inline]
-    pub fn allow(&self, shape: &Shape) -> Result<()> {
-        if shape.shared_bytes > self.allowed_shared_bytes.load(Ordering::Acquire) {
+    pub fn needs_preparing(&self, dispatch: &Dispatch<'_>) -> bool {
+        self.has_attributes || dispatch.shared_bytes() > self.allowed_shared_bytes.load(Ordering::Acquire)
+    }
+
+    /// Opts in to what is above the defaults, and gives the launch's attributes.
+    pub fn prepare(&self, dispatch: &Dispatch<'_>, attributes: &mut Vec<LaunchAttribute>) -> Result<()> {
+        if dispatch.shared_bytes() > self.allowed_shared_bytes.load(Ordering::Acquire) {
             // Asking for the most means that two users of one function can never lower each other's limit.
             let most = self.module.abilities.shared_bytes.saturating_sub(self.static_shared_bytes);
             self.set(attribute::MAX_DYNAMIC_SHARED, most)?;
             self.allowed_shared_bytes.store(most, Ordering::Release);
         }
-        if shape.cluster.is_some_and(|size| volume(size) > PORTABLE_CLUSTER)
-            && !self.allows_large_clusters.load(Ordering::Acquire)
-        {
-            self.set(attribute::NON_PORTABLE_CLUSTERS, 1)?;
-            self.allows_large_clusters.store(true, Ordering::Release);
+        attributes.clear();
+        if self.clustered {
+            if volume(dispatch.cluster()) > PORTABLE_CLUSTER
+                && !self.allows_large_clusters.load(Ordering::Acquire)
+            {
+                self.set(attribute::NON_PORTABLE_CLUSTERS, 1)?;
+                self.allows_large_clusters.store(true, Ordering::Release);
+            }
+            attributes.push(LaunchAttribute::cluster(dispatch.cluster()));
         }
+        attributes.extend(self.cooperative.then_some(LaunchAttribute::COOPERATIVE));
+        attributes.extend((self.dependent && dispatch.dependent).then_some(LaunchAttribute::DEPENDENT));
         Ok(())
     }
 
@@ -162,14 +179,15 @@ impl CudaFunction {
 
     /// Puts numbers to the driver's refusal of a cooperative grid.
     #[cold]
-    pub fn too_many_groups(&self, shape: &Shape) -> Option<Error> {
-        let (threads, shared, mut each) = (volume(shape.block) as c_int, shape.shared_bytes as usize, 0);
+    pub fn too_many_groups(&self, dispatch: &Dispatch<'_>) -> Option<Error> {
+        let (threads, shared, mut each) =
+            (volume(dispatch.block()) as c_int, dispatch.shared_bytes() as usize, 0);
         // SAFETY: `self.module` keeps the function loaded, and `each` is a valid place to write.
         let asked = self.module.context.beside_capture(|api| unsafe {
             call!(api, cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut each, self.handle, threads, shared))
         });
         let (groups, most) =
-            (volume(shape.grid), i64::from(each) * i64::from(self.module.abilities.multiprocessors));
+            (volume(dispatch.grid()), i64::from(each) * i64::from(self.module.abilities.multiprocessors));
         asked.ok().map(|()| {
             Error::unsupported(format!(
                 "the cooperative grid has {groups} work-groups, but only {most} can be resident at once"

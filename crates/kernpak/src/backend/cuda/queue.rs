@@ -1,21 +1,24 @@
 //! CUDA streams and events.
 
-use std::ffi::{c_uint, c_void};
+use std::ffi::c_uint;
 use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::api::{Api, Code, Handle, LaunchAttribute, LaunchConfig, call, raw_call};
+use super::api::{Api, Code, Handle, LaunchAttribute, LaunchConfig, Symbol, call, raw_call};
 use super::capture::Capture;
 use super::context::Context;
 use super::function::CudaFunction;
-use crate::Result;
 use crate::backend::{Dispatch, Function, Keep, Marker, Queue, Span, downcast};
+use crate::{Error, Result};
 
 const STREAM_NON_BLOCKING: c_uint = 1;
 const EVENT_DISABLE_TIMING: c_uint = 2;
 /// The null, legacy and per-thread streams are 0, 1 and 2.
 const LAST_DEFAULT_STREAM: usize = 2;
+
+/// What a call on the launch path gave: its code, unless the driver lacks it. It fits in registers.
+type Attempt = Result<Option<Code>, Box<Error>>;
 
 pub(super) struct CudaQueue {
     context: Arc<Context>,
@@ -23,7 +26,7 @@ pub(super) struct CudaQueue {
     owned: bool,
     /// A pointer to each parameter of the launch in hand. The driver places them, as the binary says.
     parameters: Vec<Handle>,
-    attributes: [LaunchAttribute; 3],
+    attributes: Vec<LaunchAttribute>,
     capture: Capture,
 }
 
@@ -38,7 +41,7 @@ impl CudaQueue {
     }
 
     pub fn new(context: &Arc<Context>, stream: Handle, owned: bool) -> Self {
-        let (context, attributes) = (Arc::clone(context), [LaunchAttribute::IGNORE; 3]);
+        let (context, attributes) = (Arc::clone(context), Vec::with_capacity(3));
         Self { context, stream, owned, parameters: Vec::new(), attributes, capture: Capture::default() }
     }
 
@@ -46,20 +49,55 @@ impl CudaQueue {
     ///
     /// A default stream is whichever the current context has. Drivers do not promise the shortcut
     /// for the others either, so a call that is refused for its context is made again.
-    #[inline]
-    fn on_stream(&self, call: impl Fn(&Api) -> Result<Code>) -> Result<Code> {
+    #[inline(always)]
+    fn on_stream(&self, call: impl Fn() -> Option<Code> + Copy) -> Attempt {
         if self.stream.0 as usize > LAST_DEFAULT_STREAM {
-            let code = call(&self.context.api)?;
-            if code != Code::INVALID_CONTEXT && code != Code::INVALID_HANDLE {
+            let code = call();
+            if !matches!(code, Some(Code::INVALID_CONTEXT | Code::INVALID_HANDLE)) {
                 return Ok(code);
             }
         }
-        self.in_context(&call)
+        self.in_context(call)
     }
 
     #[inline(never)]
-    fn in_context(&self, call: &dyn Fn(&Api) -> Result<Code>) -> Result<Code> {
-        self.context.current(call)
+    fn in_context(&self, call: impl Fn() -> Option<Code>) -> Attempt {
+        Ok(self.context.current(|_| Ok(call()))?)
+    }
+
+    #[inline(never)]
+    fn prepare(
+        &mut self,
+        function: &CudaFunction,
+        dispatch: &Dispatch<'_>,
+        config: &mut LaunchConfig,
+    ) -> Result<()> {
+        self.parameters.resize(self.parameters.len().max(function.offsets.len()), Handle::NULL);
+        function.prepare(dispatch, &mut self.attributes)?;
+        (config.attributes, config.attribute_count) =
+            (self.attributes.as_ptr(), self.attributes.len() as c_uint);
+        Ok(())
+    }
+
+    #[cold]
+    fn launch_failure(
+        &self,
+        attempt: Attempt,
+        function: &CudaFunction,
+        dispatch: &Dispatch<'_>,
+    ) -> Result<()> {
+        if let Ok(Some(Code::COOPERATIVE_LAUNCH_TOO_LARGE)) = attempt
+            && let Some(error) = function.too_many_groups(dispatch)
+        {
+            return Err(error);
+        }
+        self.check(&self.context.api.cuLaunchKernelEx, attempt)
+    }
+
+    #[cold]
+    fn check<F: Copy>(&self, symbol: &Symbol<F>, attempt: Attempt) -> Result<()> {
+        let code = attempt.map_err(|error| *error)?;
+        code.map_or_else(|| symbol.get().map(|_| ()), |code| self.context.api.check(symbol.name, code))
     }
 
     /// Makes a copy that uses host memory, and waits for it.
@@ -87,48 +125,34 @@ impl Queue for CudaQueue {
     }
 
     fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch<'_>) -> Result<()> {
-        let (function, shape) = (downcast::<CudaFunction>(function)?, dispatch.shape);
-        function.allow(shape)?;
-        if self.parameters.len() < function.offsets.len() {
-            self.parameters.resize(function.offsets.len(), Handle::NULL);
-        }
-        for (parameter, offset) in self.parameters.iter_mut().zip(&function.offsets) {
-            *parameter = Handle(dispatch.bytes.as_ptr().wrapping_add(*offset).cast_mut().cast());
-        }
-        let mut count = 0;
-        let mut add = |attribute| {
-            self.attributes[count] = attribute;
-            count += 1;
-        };
-        if let Some(size) = shape.cluster {
-            add(LaunchAttribute::cluster(size));
-        }
-        if function.cooperative {
-            add(LaunchAttribute::COOPERATIVE);
-        }
-        if dispatch.dependent && function.can_be_dependent {
-            add(LaunchAttribute::DEPENDENT);
-        }
-        let config = LaunchConfig {
-            grid: shape.grid,
-            block: shape.block,
-            shared_bytes: shape.shared_bytes,
+        // SAFETY: the function is of this queue's device, whose images make no other kind. Asking
+        // it would cost a tenth of our time in a launch.
+        let function = unsafe { &*ptr::from_ref(function).cast::<CudaFunction>() };
+        let mut config = LaunchConfig {
+            grid: dispatch.grid(),
+            block: dispatch.block(),
+            shared_bytes: dispatch.shared_bytes(),
             stream: self.stream,
-            attributes: self.attributes.as_ptr(),
-            attribute_count: count as c_uint,
+            attributes: ptr::null(),
+            attribute_count: 0,
         };
-        let parameters = self.parameters.as_mut_ptr().cast::<*mut c_void>();
+        if function.needs_preparing(dispatch) || self.parameters.len() < function.offsets.len() {
+            self.prepare(function, dispatch, &mut config)?;
+        }
+        let bytes = dispatch.bytes().as_ptr().cast_mut();
+        for (parameter, offset) in self.parameters.iter_mut().zip(&function.offsets) {
+            *parameter = Handle(bytes.wrapping_add(*offset).cast());
+        }
+        let (launch, parameters) =
+            (self.context.api.cuLaunchKernelEx.pointer, self.parameters.as_mut_ptr().cast());
         // SAFETY: the dispatch is laid out for this function, so each pointer has its parameter's
         // bytes behind it, which the driver copies. The layer above keeps the code and memory alive.
-        let code = self.on_stream(|api| unsafe {
-            raw_call!(api, cuLaunchKernelEx(&config, function.handle, parameters, ptr::null_mut()))
-        })?;
-        if code == Code::COOPERATIVE_LAUNCH_TOO_LARGE
-            && let Some(error) = function.too_many_groups(shape)
-        {
-            return Err(error);
+        let call =
+            || launch.map(|launch| unsafe { launch(&config, function.handle, parameters, ptr::null_mut()) });
+        match self.on_stream(call) {
+            Ok(Some(Code::SUCCESS)) => Ok(()),
+            failure => self.launch_failure(failure, function, dispatch),
         }
-        self.context.api.check("cuLaunchKernelEx", code)
     }
 
     fn copy(&mut self, from: Span, to: Span) -> Result<()> {
@@ -182,13 +206,13 @@ impl Queue for CudaQueue {
     }
 
     fn is_capturing(&mut self) -> Result<bool> {
-        let mut status = 0;
+        let (symbol, mut status) = (&self.context.api.cuStreamIsCapturing, 0);
         let place = &raw mut status;
         // SAFETY: the stream is alive, and `place` is valid.
-        let code =
-            self.on_stream(|api| unsafe { raw_call!(api, cuStreamIsCapturing(self.stream, place)) })?;
-        self.context.api.check("cuStreamIsCapturing", code)?;
-        Ok(status != 0)
+        match self.on_stream(|| symbol.pointer.map(|ask| unsafe { ask(self.stream, place) })) {
+            Ok(Some(Code::SUCCESS)) => Ok(status != 0),
+            failure => self.check(symbol, failure).map(|()| false),
+        }
     }
 
     fn retain_in_capture(&mut self, keep: Keep) -> Result<()> {

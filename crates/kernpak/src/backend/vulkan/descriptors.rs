@@ -40,7 +40,7 @@ impl Bindings {
             // SAFETY: the batch is being recorded, and the pipeline outlives it.
             unsafe { gpu.device.cmd_bind_pipeline(batch.commands, COMPUTE, pipeline.handle) };
             self.pipeline = pipeline.handle;
-        } else if self.descriptors_hold && self.storage == dispatch.storage {
+        } else if self.descriptors_hold && self.storage == dispatch.storage() {
             return Ok(());
         }
         self.descriptors_hold = false;
@@ -48,7 +48,7 @@ impl Bindings {
             self.bind_set(gpu, batch, pipeline.layout, (number, set), dispatch)?;
         }
         self.storage.clear();
-        self.storage.extend_from_slice(dispatch.storage);
+        self.storage.extend_from_slice(dispatch.storage());
         self.descriptors_hold = !pipeline.has_uniforms;
         Ok(())
     }
@@ -64,8 +64,8 @@ impl Bindings {
         self.buffers.clear();
         for (_, source) in &set.bindings {
             self.buffers.push(gpu.describe(match source {
-                Source::Storage(position) => dispatch.storage[*position],
-                Source::Uniform(range) => batch.stage(&dispatch.bytes[range.clone()])?,
+                Source::Storage(position) => dispatch.storage()[*position],
+                Source::Uniform(range) => batch.stage(&dispatch.bytes()[range.clone()])?,
             })?);
         }
         let push = gpu.push_descriptors.as_ref().filter(|_| set.pushed);

@@ -182,11 +182,11 @@ impl Queue for VulkanQueue {
 
     fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch<'_>) -> Result<()> {
         let pipeline = downcast::<Pipeline>(function)?;
-        let commands = self.prepare(dispatch.touched)?;
+        let commands = self.prepare(dispatch.touched())?;
         if let Some(batch) = &mut self.open {
             self.bindings.bind(&self.gpu, batch, pipeline, dispatch)?;
         }
-        let ([x, y, z], constants) = (dispatch.shape.grid, &dispatch.bytes[..pipeline.push_bytes]);
+        let ([x, y, z], constants) = (dispatch.grid(), &dispatch.bytes()[..pipeline.push_bytes]);
         // SAFETY: all that the pipeline uses is bound, and the grid is within the device's limits.
         unsafe {
             if !constants.is_empty() {

@@ -66,7 +66,7 @@ impl Stream {
         let uses = buffers.map(|(buffer, writes)| Use { usage: &buffer.resource.usage, writes });
         let mut guard = self.lane.lock();
         if guard.is_capturing()? {
-            guard = self.device.tracker().settle(guard, &mut uses.into_iter())?;
+            guard = self.device.tracker().settle(guard, uses.into_iter())?;
             for (buffer, _) in buffers {
                 guard.queue()?.retain_in_capture(buffer.resource.keep.clone())?;
             }
@@ -86,9 +86,10 @@ impl Stream {
     pub fn synchronize(&self) -> Result<()> {
         let mut guard = self.lane.lock();
         guard.refuse_in_capture("wait for")?;
-        // Work that came through the raw handle has no number yet.
-        let sequence = guard.next_stamp().sequence();
-        guard.finish(sequence)?;
+        let (sequence, end) = (guard.sequence(), guard.queue()?.end()?);
+        drop(guard);
+        end.wait()?;
+        self.lane.retire(sequence);
         self.device.tracker().collect();
         Ok(())
     }

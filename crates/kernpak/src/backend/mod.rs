@@ -130,6 +130,11 @@ pub(crate) trait Queue: Any + Send {
     /// Submits what is enqueued, and marks its end.
     fn mark(&mut self, timed: bool) -> Result<Arc<dyn Marker>>;
 
+    /// Submits what is enqueued, and gives the cheapest way to wait for it while the queue lives.
+    fn end(&mut self) -> Result<Arc<dyn Wait>> {
+        Ok(self.mark(false)?)
+    }
+
     /// Makes later work wait, on the device, for `marker`.
     fn wait(&mut self, marker: &Arc<dyn Marker>) -> Result<()>;
 
@@ -147,11 +152,14 @@ pub(crate) trait Queue: Any + Send {
     }
 }
 
-/// A point in a queue's work.
-pub(crate) trait Marker: Any + Send + Sync {
-    fn is_reached(&self) -> Result<bool>;
-
+/// Work that the host can wait for.
+pub(crate) trait Wait: Send + Sync {
     fn wait(&self) -> Result<()>;
+}
+
+/// A point in a queue's work.
+pub(crate) trait Marker: Any + Wait {
+    fn is_reached(&self) -> Result<bool>;
 
     /// The device time from `earlier`. Both are timed and reached; `None` if `earlier` was later.
     fn since(&self, earlier: &dyn Marker) -> Result<Option<Duration>>;

@@ -160,7 +160,7 @@ impl Plan {
             };
             let stamp = if guard.is_capturing()? {
                 if !settled {
-                    (guard, settled) = (tracker.settle(guard, &mut uses())?, true);
+                    (guard, settled) = (tracker.settle(guard, uses())?, true);
                     continue;
                 }
                 retain_in_capture(&call, built, &mut guard)?;
@@ -168,7 +168,7 @@ impl Plan {
             } else {
                 let stamp = guard.next_stamp();
                 if !uses().all(|used| used.usage.try_stamp(stamp, used.writes)) {
-                    guard = tracker.acquire(guard, &mut uses())?;
+                    guard = tracker.acquire(guard, uses())?;
                     continue;
                 }
                 Some(stamp)

@@ -71,9 +71,9 @@ impl LaneState {
         Ok(self.queue_and_frame()?.0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn queue_and_frame(&mut self) -> Result<(&mut dyn Queue, &mut Frame)> {
-        let queue = self.queue.as_deref_mut().ok_or_else(|| Error::invalid("the stream is closed"))?;
+        let queue = self.queue.as_deref_mut().ok_or_else(closed)?;
         Ok((queue, &mut self.frame))
     }
 
@@ -193,4 +193,9 @@ impl DerefMut for LaneGuard<'_> {
     fn deref_mut(&mut self) -> &mut LaneState {
         &mut self.state
     }
+}
+
+#[cold]
+fn closed() -> Error {
+    Error::invalid("the stream is closed")
 }

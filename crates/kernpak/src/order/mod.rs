@@ -8,6 +8,7 @@
 //! Locks are taken in this order: the hand-over lock, then lanes. Only the holder of the first may
 //! hold two lanes. The tracker's lists are locked briefly, with nothing taken inside.
 
+mod deferred;
 mod lane;
 mod resource;
 mod tracker;

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::deferred::Deferred;
 use super::usage::{MOST_LANES, Stamp};
 use super::{Lane, LaneGuard, Usage};
 use crate::backend::{Driver, Keep, Queue};
@@ -14,14 +15,8 @@ pub(crate) struct Use<'a> {
     pub writes: bool,
 }
 
-/// Something that was dropped, and the work that it must outlive.
-struct Pending {
-    after: Vec<(Arc<Lane>, u64)>,
-    _keep: Keep,
-}
-
 pub(crate) struct Tracker {
-    pending: Mutex<Vec<Pending>>,
+    deferred: Deferred,
     /// Lane `n` is at position `n - 1`.
     lanes: Mutex<Vec<Arc<Lane>>>,
     /// Lanes whose stream is gone.
@@ -32,8 +27,8 @@ pub(crate) struct Tracker {
 
 impl Tracker {
     pub fn new(driver: Box<dyn Driver>) -> Self {
-        let (pending, lanes, closed, handover) = Default::default();
-        Self { pending, lanes, closed, handover, driver }
+        let (deferred, lanes, closed, handover) = Default::default();
+        Self { deferred, lanes, closed, handover, driver }
     }
 
     /// A lane for the queue that `create` makes, which is not called unless there is one.
@@ -101,7 +96,7 @@ impl Tracker {
             if uses.iter().all(|used| used.usage.try_stamp(stamp, used.writes)) {
                 return Ok(guard);
             }
-            guard = self.acquire(guard, &mut uses.iter().copied())?;
+            guard = self.acquire(guard, uses.iter().copied())?;
         }
     }
 
@@ -109,19 +104,24 @@ impl Tracker {
     ///
     /// The lane is unlocked on the way, so its frame may have changed.
     #[cold]
-    pub fn acquire<'a>(
+    pub fn acquire<'a, 'b>(
         &self,
         guard: LaneGuard<'a>,
-        uses: &mut dyn Iterator<Item = Use<'_>>,
+        uses: impl Iterator<Item = Use<'b>> + Clone,
     ) -> Result<LaneGuard<'a>> {
         let lane = guard.lane;
         drop(guard);
+        let conflicts = |Use { usage, writes }: Use<'b>| {
+            usage.holders().filter(move |(_, held)| held.lane() != lane.id && (writes || held.may_write()))
+        };
+        // A lane may be in a long transfer. Waiting for it first keeps other hand-overs moving.
+        for (_, held) in uses.clone().flat_map(conflicts) {
+            drop(self.lane(held.lane()).lock());
+        }
         let _handover = lock(&self.handover);
         let mut guard = lane.lock();
-        for Use { usage, writes } in uses {
-            let conflicts =
-                || usage.holders().filter(|(_, held)| held.lane() != lane.id && (writes || held.may_write()));
-            for (cell, held) in conflicts() {
+        for used @ Use { usage, writes } in uses {
+            for (cell, held) in conflicts(used) {
                 let other = self.lane(held.lane());
                 let mut other = other.lock();
                 // Its last launch may have stamped it since it was read.
@@ -161,10 +161,10 @@ impl Tracker {
     /// A graph cannot wait for work outside it, so the host does. When and in what order the graph
     /// runs is up to its owner, so it leaves no stamps and keeps what it uses alive by itself.
     #[cold]
-    pub fn settle<'a>(
+    pub fn settle<'a, 'b>(
         &self,
         guard: LaneGuard<'a>,
-        uses: &mut dyn Iterator<Item = Use<'_>>,
+        uses: impl Iterator<Item = Use<'b>>,
     ) -> Result<LaneGuard<'a>> {
         let lane = guard.lane;
         drop(guard);
@@ -204,9 +204,8 @@ impl Tracker {
 
     /// Drops `keep` once the work in `usage` has retired.
     pub fn release_later(&self, usage: &Usage, keep: Keep) {
-        let after = self.unretired(usage);
-        if !after.is_empty() {
-            lock(&self.pending).push(Pending { after, _keep: keep });
+        for (lane, sequence) in self.unretired(usage) {
+            self.deferred.hold(lane, sequence, Arc::clone(&keep));
         }
         self.collect();
     }
@@ -214,30 +213,25 @@ impl Tracker {
     /// Releases what no work uses any more. It never waits, and skips a lane that is busy.
     pub fn collect(&self) {
         crate::backend::cuda::release_graph_resources();
-        let mut pending = std::mem::take(&mut *lock(&self.pending));
-        let mut polled = Vec::new();
-        for (lane, sequence) in pending.iter().flat_map(|pending| &pending.after) {
-            if !lane.has_retired(*sequence) && !polled.contains(&lane.id) {
-                polled.push(lane.id);
+        for (lane, first, last) in self.deferred.awaited() {
+            if !lane.has_retired(last) {
+                let sequence = if lane.has_retired(first) { last } else { first };
                 // A failure here is the stream's, and its next call reports it.
-                let _ = lane.try_lock().map(|mut lane| lane.marker(*sequence).and_then(|_| lane.poll()));
+                let _ = lane.try_lock().map(|mut lane| lane.marker(sequence).and_then(|_| lane.poll()));
             }
         }
-        pending.retain(|pending| !pending.after.iter().all(|(lane, sequence)| lane.has_retired(*sequence)));
-        if !pending.is_empty() {
-            lock(&self.pending).append(&mut pending);
-        }
+        self.deferred.release();
     }
 
     /// Waits for the work that holds dropped memory, and says whether there was any.
     pub fn reclaim(&self) -> Result<bool> {
-        let work: Vec<_> = lock(&self.pending).iter().flat_map(|pending| pending.after.clone()).collect();
-        for (lane, sequence) in &work {
+        let awaited = self.deferred.awaited();
+        for (lane, _, last) in &awaited {
             // The caller may be in the middle of a launch on this very lane.
-            lane.try_lock().map(|lane| lane.finish(*sequence)).transpose()?;
+            lane.try_lock().map(|lane| lane.finish(*last)).transpose()?;
         }
         self.collect();
-        Ok(!work.is_empty())
+        Ok(!awaited.is_empty())
     }
 
     /// Waits for the work of every lane.
@@ -273,7 +267,7 @@ impl Drop for Tracker {
         if may_be_capturing {
             // The one way left to wait would break the capture, so what that work uses is leaked.
             self.collect();
-            std::mem::forget(std::mem::take(&mut *lock(&self.pending)));
+            std::mem::forget(std::mem::take(&mut self.deferred));
         } else if unfinished {
             // If this fails too the device is lost, and nothing is running on it either.
             let _ = self.driver.synchronize();

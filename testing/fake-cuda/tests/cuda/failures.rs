@@ -32,10 +32,10 @@ fn a_code_that_the_driver_cannot_name_keeps_its_number() {
 fn a_fault_on_the_device_is_reported_by_the_next_wait() {
     on_sm_90(|fake, device, stream| {
         kernel(device, READ).launch(stream, (&floats(device, 1),)).unwrap();
-        fake.fail("cuEventSynchronize", 1, code::ILLEGAL_ADDRESS);
+        fake.fail("cuStreamSynchronize", 1, code::ILLEGAL_ADDRESS);
         assert_eq!(
             message(stream.synchronize()),
-            "cuEventSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS: illegal memory access (code 700)"
+            "cuStreamSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS: illegal memory access (code 700)"
         );
     });
 }

@@ -9,7 +9,7 @@ use super::api::{Api, Code, Handle, LaunchAttribute, LaunchConfig, Symbol, call,
 use super::capture::Capture;
 use super::context::Context;
 use super::function::CudaFunction;
-use crate::backend::{Dispatch, Function, Keep, Marker, Queue, Span, downcast};
+use crate::backend::{Dispatch, Function, Keep, Marker, Queue, Span, Wait, downcast};
 use crate::{Error, Result};
 
 const STREAM_NON_BLOCKING: c_uint = 1;
@@ -195,6 +195,10 @@ impl Queue for CudaQueue {
         })
     }
 
+    fn end(&mut self) -> Result<Arc<dyn Wait>> {
+        Ok(Arc::new(StreamEnd(Arc::clone(&self.context), self.stream)))
+    }
+
     fn wait(&mut self, marker: &Arc<dyn Marker>) -> Result<()> {
         let event = downcast::<CudaEvent>(&**marker)?;
         // SAFETY: both are alive, and the wait outlasts the event's destruction.
@@ -220,6 +224,16 @@ impl Queue for CudaQueue {
     }
 }
 
+/// Waiting for a stream itself spares an event's creation, record and destruction.
+struct StreamEnd(Arc<Context>, Handle);
+
+impl Wait for StreamEnd {
+    fn wait(&self) -> Result<()> {
+        // SAFETY: it is waited for only while its queue lives.
+        self.0.beside_capture(|api| unsafe { call!(api, cuStreamSynchronize(self.1)) })
+    }
+}
+
 pub(super) struct CudaEvent {
     context: Arc<Context>,
     pub handle: Handle,
@@ -232,6 +246,13 @@ impl Drop for CudaEvent {
     }
 }
 
+impl Wait for CudaEvent {
+    fn wait(&self) -> Result<()> {
+        // SAFETY: the event lives as long as `self`.
+        self.context.beside_capture(|api| unsafe { call!(api, cuEventSynchronize(self.handle)) })
+    }
+}
+
 impl Marker for CudaEvent {
     fn is_reached(&self) -> Result<bool> {
         // SAFETY: the event lives as long as `self`.
@@ -239,11 +260,6 @@ impl Marker for CudaEvent {
             Code::NOT_READY => Ok(false),
             code => self.context.api.check("cuEventQuery", code).map(|()| true),
         }
-    }
-
-    fn wait(&self) -> Result<()> {
-        // SAFETY: the event lives as long as `self`.
-        self.context.beside_capture(|api| unsafe { call!(api, cuEventSynchronize(self.handle)) })
     }
 
     fn since(&self, earlier: &dyn Marker) -> Result<Option<Duration>> {

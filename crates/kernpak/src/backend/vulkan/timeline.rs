@@ -7,7 +7,7 @@ use ash::vk;
 
 use super::failed;
 use super::gpu::Gpu;
-use crate::backend::{Marker, downcast};
+use crate::backend::{Marker, Wait, downcast};
 use crate::{Error, Result};
 
 /// Counts a stream's finished submissions.
@@ -93,13 +93,15 @@ pub(super) struct Point {
     pub timestamp: Option<Arc<Timestamp>>,
 }
 
+impl Wait for Point {
+    fn wait(&self) -> Result<()> {
+        self.timeline.wait(self.value)
+    }
+}
+
 impl Marker for Point {
     fn is_reached(&self) -> Result<bool> {
         Ok(self.timeline.reached()? >= self.value)
-    }
-
-    fn wait(&self) -> Result<()> {
-        self.timeline.wait(self.value)
     }
 
     fn since(&self, earlier: &dyn Marker) -> Result<Option<Duration>> {

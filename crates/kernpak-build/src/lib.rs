@@ -35,4 +35,4 @@ pub use error::Error;
 pub use extract::extract;
 pub use kernpak_package::{Compression, Package};
 pub use loader::Progress;
-pub use packer::{Packer, open};
+pub use packer::{Packer, open, open_with_warnings};

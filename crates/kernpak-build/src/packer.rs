@@ -14,11 +14,17 @@ use crate::{Error, manifest};
 
 /// Opens a `.kpk` file lazily, or anything else that [`Packer::add`] takes as if it had been packed.
 pub fn open(path: impl AsRef<Path>) -> Result<Package, Error> {
-    let path = path.as_ref();
-    match Input::of(path)? {
-        Input::Package => Ok(Package::open(path)?),
-        _ => Packer::new().compression(Compression::None).add(path)?.to_package(),
+    Ok(open_with_warnings(path)?.0)
+}
+
+/// Like [`open`], and also gives what [`Packer::warnings`] would.
+pub fn open_with_warnings(path: impl AsRef<Path>) -> Result<(Package, Vec<String>), Error> {
+    let (path, mut packer) = (path.as_ref(), Packer::new());
+    if let Input::Package = Input::of(path)? {
+        return Ok((Package::open(path)?, Vec::new()));
     }
+    let bytes = packer.compression(Compression::None).add(path)?.to_bytes()?;
+    Ok((Package::from_named_bytes(bytes, path.display().to_string())?, packer.warnings))
 }
 
 /// What one input adds.

@@ -52,8 +52,11 @@ struct Input {
 
 impl Input {
     fn open(&self) -> Result<Package> {
-        let _progress = terminal::Progress::new(format_args!("reading {}", self.file.display()));
-        Ok(kernpak_build::open(&self.file)?)
+        let progress = terminal::Progress::new(format_args!("reading {}", self.file.display()));
+        let (package, warnings) = kernpak_build::open_with_warnings(&self.file)?;
+        drop(progress);
+        terminal::warn(&warnings);
+        Ok(package)
     }
 }
 

@@ -32,9 +32,7 @@ impl Pack {
     pub fn execute(self) -> Result<()> {
         let mut warnings = Vec::new();
         let bytes = self.pack(&mut warnings);
-        for warning in warnings {
-            terminal::note(format_args!("warning: {warning}"));
-        }
+        terminal::warn(&warnings);
         let bytes = bytes?;
         write_atomically(&self.output, &bytes)?;
         let package = Package::from_bytes(bytes)?;

@@ -27,6 +27,12 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", escape_controls(text.trim_end(), &['\n', '\t'], spell));
 }
 
+pub fn warn(warnings: &[String]) {
+    for warning in warnings {
+        note(format_args!("warning: {warning}"));
+    }
+}
+
 /// A reader that has left is no failure: the work goes on, so the exit status keeps its meaning.
 fn write_result(text: &str) -> Result<()> {
     match writeln!(io::stdout(), "{text}") {

@@ -46,9 +46,17 @@ impl Package {
 
     /// Opens a package in memory, at any alignment: a `Vec<u8>`, or `include_bytes!` with no copy.
     pub fn from_bytes(bytes: impl Into<Cow<'static, [u8]>>) -> Result<Self, Error> {
+        Self::from_named_bytes(bytes, "the package")
+    }
+
+    /// Like [`from_bytes`](Self::from_bytes), with what errors should call it.
+    pub fn from_named_bytes(
+        bytes: impl Into<Cow<'static, [u8]>>,
+        origin: impl Into<String>,
+    ) -> Result<Self, Error> {
         let bytes = bytes.into();
         let length = bytes.len() as u64;
-        Self::new(Blocks::new(Source::Memory(bytes), length, "the package".into()))
+        Self::new(Blocks::new(Source::Memory(bytes), length, origin.into()))
     }
 
     fn new(blocks: Blocks) -> Result<Self, Error> {

@@ -36,7 +36,7 @@ impl<'a> Call<'a> {
 
     /// The buffers among the arguments, each with whether the kernel may write it.
     #[inline]
-    pub fn buffers(&self) -> impl Iterator<Item = (&'a Buffer, bool)> + use<'a> {
+    pub fn buffers(&self) -> impl Iterator<Item = (&'a Buffer, bool)> + Clone + use<'a> {
         self.scope.inputs.iter().zip(self.args).filter_map(|(input, arg)| match arg {
             Arg::Buffer(buffer) => Some((*buffer, !matches!(input, Input::Buffer { writes: false, .. }))),
             _ => None,
@@ -79,11 +79,18 @@ impl<'a> Call<'a> {
                 _ => format!("is {number}, which does not fit {dtype}"),
             },
             (Type::Unknown(bytes @ ..=8), Arg::Scalar(Scalar { number, dtype: None, .. })) => {
-                let kind = if matches!(number, Number::Float(_)) { 'f' } else { 'i' };
-                format!(
-                    "needs a type, as in `{kind}{}:{number}`, since the binary gives only its width",
-                    bytes * 8
-                )
+                let kinds = if matches!(number, Number::Float(_)) { "f" } else { "if" };
+                let typed = kinds.chars().map(|kind| format!("{kind}{}:{number}", bytes * 8));
+                let examples: Vec<_> = typed
+                    .filter(|text| text.parse::<Scalar>().is_ok())
+                    .map(|text| format!("`{text}`"))
+                    .collect();
+                let examples = if examples.is_empty() {
+                    String::new()
+                } else {
+                    format!(", as in {}", examples.join(" or "))
+                };
+                format!("needs a type{examples}, since the binary gives only its width")
             }
             (Type::Unknown(bytes), _) => format!("is {}, but the binary takes {bytes} bytes", describe(arg)),
             (Type::Integer(bytes), _) => {

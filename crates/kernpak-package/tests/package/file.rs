@@ -1,0 +1,165 @@
+use kernpak_package::{Compression, Error, Package, PackageBuilder};
+
+use super::*;
+
+fn builder(kernels: impl IntoIterator<Item = Kernel>) -> PackageBuilder {
+    let mut builder = PackageBuilder::new();
+    for target in ["sm_80", "sm_90", "compute_75", "vulkan"] {
+        builder.add_image(target.into());
+    }
+    for kernel in kernels {
+        builder.add_kernel(kernel).unwrap();
+    }
+    builder
+}
+
+fn two_kernels() -> [Kernel; 2] {
+    let mut saxpy =
+        kernel("saxpy", &["a: f32", "x: in f32[n]"], vec![binding(&[("a", "f32"), ("x", "f32*")])]);
+    saxpy.variants[0].when = parsed(&["n % 4 == 0"]);
+    [saxpy, kernel("idle", &[], vec![variant("a", &["sm_80", "compute_75"]), variant("b", &["vulkan"])])]
+}
+
+/// A kernel whose one image is `bytes`.
+fn add_with_image(builder: &mut PackageBuilder, name: &str, bytes: Vec<u8>) -> ImageId {
+    let mut kernel = kernel(name, &[], vec![variant("v", &["sm_90"])]);
+    let id = builder.add_image(bytes);
+    kernel.variants[0].code[0].image = id;
+    builder.add_kernel(kernel).unwrap();
+    id
+}
+
+fn noise(seed: u8, count: usize) -> Vec<u8> {
+    let mut bytes = vec![0; count];
+    blake3::Hasher::new().update(&[seed]).finalize_xof().fill(&mut bytes);
+    bytes
+}
+
+#[test]
+fn what_is_written_reads_back_from_a_file_or_from_any_address() {
+    let (folder, mut builder) = (tempfile::tempdir().unwrap(), builder(two_kernels()));
+    let path = folder.path().join("ops.kpk");
+    builder.name("ops").version("1.0.0").write(&path).unwrap();
+    let unaligned: &'static [u8] = &[&[0], &builder.to_bytes().unwrap()[..]].concat().leak()[1..];
+    for package in [Package::open(&path).unwrap(), Package::from_bytes(unaligned).unwrap()] {
+        package.verify().unwrap();
+        assert_eq!((package.name(), package.version()), (Some("ops"), Some("1.0.0")));
+        assert_eq!(package.kernel_names().unwrap(), ["idle", "saxpy"]);
+        for kernel in two_kernels() {
+            assert_eq!(package.kernel(&kernel.name).unwrap(), kernel);
+        }
+        assert_eq!(package.image(code("compute_75").image).unwrap(), b"compute_75");
+    }
+}
+
+#[test]
+fn the_bytes_do_not_depend_on_the_order_of_adding() {
+    let bytes = builder(two_kernels()).to_bytes().unwrap();
+    assert_eq!(builder(two_kernels().into_iter().rev()).to_bytes().unwrap(), bytes);
+}
+
+#[test]
+fn equal_images_are_stored_once_and_similar_ones_share_their_bytes() {
+    let mut builder = PackageBuilder::new();
+    for index in 0..20 {
+        add_with_image(&mut builder, &format!("k{index}"), [noise(0, 20_000), vec![index / 2]].concat());
+    }
+    assert!(builder.to_bytes().unwrap().len() < 22_000);
+    assert!((200_000..220_000).contains(&builder.compression(Compression::None).to_bytes().unwrap().len()));
+}
+
+#[test]
+fn any_changed_byte_and_any_cut_is_caught() {
+    let bytes = builder(two_kernels()).to_bytes().unwrap();
+    let check = |bytes: Vec<u8>| Package::from_bytes(bytes).and_then(|package| package.verify());
+    for position in 0..bytes.len() {
+        let mut changed = bytes.clone();
+        changed[position] ^= 0x10;
+        for damaged in [changed, bytes[..position].to_vec()] {
+            let result = check(damaged);
+            assert!(
+                matches!(result, Err(Error::Damaged { .. } | Error::NotAPackage { .. })),
+                "{position}: {result:?}"
+            );
+        }
+    }
+    let (longer, length) = ([&bytes[..], &[0]].concat(), bytes.len());
+    let expected = format!("the package is damaged: it has {} bytes, but should have {length}", length + 1);
+    assert_eq!(check(longer).unwrap_err().to_string(), expected);
+}
+
+#[test]
+fn only_what_is_asked_for_is_read() {
+    let mut builder = PackageBuilder::new();
+    let ids = [1, 2].map(|seed| add_with_image(&mut builder, &format!("k{seed}"), noise(seed, 1_500_000)));
+    let mut bytes = builder.compression(Compression::None).to_bytes().unwrap();
+    bytes[1000] ^= 1;
+    let package = Package::from_bytes(bytes).unwrap();
+    assert_eq!(package.kernel("k1").unwrap().name, "k1");
+    assert_eq!(package.image(ids[1]).unwrap(), noise(2, 1_500_000));
+    assert_eq!(
+        package.image(ids[0]).unwrap_err().to_string(),
+        "the package is damaged: a group of images at offset 184 does not match its hash"
+    );
+}
+
+#[test]
+fn an_index_of_several_levels_finds_every_name() {
+    // Long names make few entries a page, and so a deep tree from few kernels.
+    let name = |index: usize| format!("{index:04}{}", "x".repeat(1500));
+    let mut builder =
+        builder((0..600).map(|index| kernel(&name(2 * index), &[], vec![variant("v", &["sm_80"])])));
+    let package = Package::from_bytes(builder.compression(Compression::None).to_bytes().unwrap()).unwrap();
+    package.verify().unwrap();
+    assert_eq!(package.kernel_names().unwrap(), (0..600).map(|index| name(2 * index)).collect::<Vec<_>>());
+    for index in 0..600 {
+        assert_eq!(package.kernel(&name(2 * index)).unwrap().name, name(2 * index));
+    }
+    for missing in [name(601), "0000".into(), "z".into()] {
+        assert!(matches!(package.kernel(&missing), Err(Error::NoKernel { .. })));
+    }
+}
+
+#[test]
+fn an_alias_finds_its_kernel_or_lists_the_candidates() {
+    let instance = |name, label, aliases: &[&str]| {
+        let mut kernel = kernel(name, &[], vec![variant(label, &["sm_80"])]);
+        kernel.aliases = parsed(aliases);
+        kernel
+    };
+    let kernels = [
+        instance("_Zf", "a", &["affine<float, 4>", "affine"]),
+        instance("_Zh", "b", &["affine<half, 4>", "affine"]),
+    ];
+    let package = Package::from_bytes(builder(kernels).to_bytes().unwrap()).unwrap();
+    assert_eq!(package.kernel("affine<float,4>").unwrap().name, "_Zf");
+    assert_eq!(package.kernel_with_variant("affine", "b").unwrap().name, "_Zh");
+    assert_eq!(
+        package.kernel("affine").unwrap_err().to_string(),
+        "`affine` could be any of these kernels:\n  _Zf  affine<float, 4>\n  _Zh  affine<half, 4>"
+    );
+    assert_eq!(
+        package.kernel("afine").unwrap_err().to_string(),
+        "the package has no kernel `afine`; did you mean `affine`?"
+    );
+}
+
+#[test]
+fn a_failed_write_leaves_the_old_file_and_nothing_else() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("ops.kpk");
+    std::fs::write(&path, "old").unwrap();
+    let error = builder([kernel("k", &[], vec![variant("v", &["sm_120"])])]).write(&path).unwrap_err();
+    assert_eq!(error.to_string(), "cannot pack: the image of `main` was never added");
+    assert_eq!(std::fs::read(&path).unwrap(), b"old");
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_file_that_shrinks_while_open_is_an_error() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, builder(two_kernels()).to_bytes().unwrap()).unwrap();
+    let package = Package::open(&file).unwrap();
+    file.as_file().set_len(200).unwrap();
+    assert!(package.kernel("saxpy").unwrap_err().to_string().ends_with("lie past its end"));
+}

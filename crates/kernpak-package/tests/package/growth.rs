@@ -1,0 +1,83 @@
+//! Files as a later release might write them, put together here from the specification alone.
+
+use ciborium::{Value, cbor};
+use kernpak_package::{Choice, Package, PackageBuilder, Profile};
+
+fn encode(value: Result<Value, ciborium::value::Error>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    ciborium::into_writer(&value.unwrap(), &mut bytes).unwrap();
+    bytes
+}
+
+fn open(version: u32, flags: u32, root: &[u8], entries: &[(&str, Vec<u8>)]) -> Result<Package, String> {
+    let mut page = vec![0; 4];
+    for part in entries.iter().flat_map(|(key, value)| [key.as_bytes(), value]) {
+        page.extend((part.len() as u32).to_le_bytes());
+        page.extend(part);
+    }
+    let mut file = [&b"\x89KPK\r\n\x1a\n"[..], &version.to_le_bytes(), &flags.to_le_bytes()].concat();
+    file.extend(((184 + root.len() + page.len()) as u64).to_le_bytes());
+    for (offset, block) in [(184, root), (184 + root.len(), &page)] {
+        file.extend(
+            [offset, block.len(), block.len(), 0].iter().flat_map(|field| (*field as u64).to_le_bytes()),
+        );
+        file.extend(blake3::hash(block).as_bytes());
+    }
+    file.extend(blake3::hash(&file).as_bytes());
+    Package::from_bytes([&file, root, &page].concat()).map_err(|error| error.to_string())
+}
+
+const EMPTY_MAP: &[u8] = &[0xa0];
+
+#[test]
+fn unknown_optional_data_is_skipped() {
+    let package =
+        open(1, 0, &encode(cbor!({"name" => "ops", "signed by" => [1, 2]})), &[("novelty/x", vec![1])])
+            .unwrap();
+    package.verify().unwrap();
+    assert_eq!((package.name(), package.kernel_names().unwrap()), (Some("ops"), vec![]));
+}
+
+#[test]
+fn what_is_required_is_refused_by_name() {
+    let lacks = |what| format!("the package needs {what}, which this release of kernpak lacks");
+    assert_eq!(open(2, 0, EMPTY_MAP, &[]).unwrap_err(), lacks("format version 2"));
+    assert_eq!(
+        open(1, 4, &encode(cbor!({"requires" => ["deltas"]})), &[]).unwrap_err(),
+        lacks("the feature `deltas`")
+    );
+    assert_eq!(open(1, 4, b"unreadable", &[]).unwrap_err(), lacks("the feature with bit 2"));
+
+    let package =
+        open(1, 0, EMPTY_MAP, &[("kernel/k", encode(cbor!({"requires" => ["sparse"], "params" => 7})))])
+            .unwrap();
+    package.verify().unwrap();
+    assert_eq!(package.kernel("k").unwrap_err().to_string(), lacks("the feature `sparse` for kernel `k`"));
+}
+
+#[test]
+fn a_variant_for_a_new_back_end_is_passed_over_and_never_dropped_in_silence() {
+    let code = cbor!({"image" => Value::Bytes(vec![0; 32]), "format" => "cubin", "target" => "sm_90", "entry" => {"name" => "k"}});
+    let record = cbor!({"name" => "k", "variants" => [
+        {"label" => "amd", "requires" => ["hip"], "code" => [{"format" => "hsaco", "target" => "gfx942"}]},
+        {"label" => "nvidia", "code" => [code.unwrap()], "tuning note" => "ignored"},
+    ]});
+    let kernel = open(1, 0, EMPTY_MAP, &[("kernel/k", encode(record))]).unwrap().kernel("k").unwrap();
+    assert_eq!(
+        Choice::new(&kernel, &Profile::of_target("sm_90".parse().unwrap(), None)).unwrap().to_string(),
+        "  nvidia  sm_90 cubin  fits\n  amd     unknown      needs the feature `hip` of a later kernpak"
+    );
+    assert_eq!(
+        PackageBuilder::new().add_kernel(kernel).unwrap_err().to_string(),
+        "cannot pack: variant `amd` of `k` needs `hip`, and would be lost"
+    );
+}
+
+#[test]
+fn keys_out_of_order_are_damage() {
+    let package = open(1, 0, EMPTY_MAP, &[("b", vec![]), ("a", vec![])]).unwrap();
+    assert_eq!(
+        package.verify().unwrap_err().to_string(),
+        "the package is damaged: the index page at offset 185 is malformed"
+    );
+}

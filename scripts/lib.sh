@@ -33,3 +33,7 @@ need_rust() {
 
 # lavapipe: Mesa's Vulkan driver for the CPU.
 LAVAPIPE=(libvulkan1 mesa-vulkan-drivers)
+TEST_TOOLS=(vulkan-validationlayers glslang-tools)
+
+# The benchmarks hold no tests, and wgpu would double the time to build.
+TESTED=(--locked --workspace --exclude kernpak-bench --all-features)

@@ -15,7 +15,7 @@ use kernpak_build::{Compression, Error, Package, Packer};
 use kernpak_package::{Binding, Kernel, Variant};
 
 fn sample(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testing/samples").join(path)
+    std::env::current_dir().unwrap().join("../../testing/samples").join(path)
 }
 
 /// A PTX file with one kernel.

@@ -69,7 +69,7 @@ fn render() -> String {
 
 #[test]
 fn the_operand_table_follows_the_grammar() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/spirv/grammar.rs");
+    let path = "src/spirv/grammar.rs";
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(path, render()).unwrap();
     }

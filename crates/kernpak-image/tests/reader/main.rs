@@ -12,8 +12,7 @@ mod spirv_check;
 use kernpak_image::{EntryPoint, Image};
 
 fn file(path: &str) -> Vec<u8> {
-    let path = format!("{}/{path}", env!("CARGO_MANIFEST_DIR"));
-    std::fs::read(&path).unwrap_or_else(|error| panic!("{path}: {error}"))
+    std::fs::read(path).unwrap_or_else(|error| panic!("{path}: {error}"))
 }
 
 fn fixture(name: &str) -> Vec<u8> {

@@ -9,6 +9,7 @@ use kernpak_conformance::{Needs, Outcome, another, on_each_device, process, refu
 
 use crate::assert_contains;
 use crate::lifetimes::use_everything;
+use crate::threads::together;
 
 type Handles = Vec<Box<dyn Any + Send>>;
 
@@ -53,6 +54,24 @@ fn a_process_exits_cleanly_with_handles_on_its_stack_and_in_a_thread_local() -> 
         let mut handles = take_handles();
         LOCAL.set(handles.split_off(handles.len() / 2));
         std::process::exit(0)
+    })
+}
+
+/// glibc then overwrites freed memory, so that a driver which still uses it crashes.
+#[test]
+fn a_stream_can_be_dropped_as_soon_as_another_has_waited_for_it() -> Outcome {
+    succeeds(&[("GLIBC_TUNABLES", "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0")], || {
+        on_each_device(Needs::BASELINE, |device| {
+            together(|_| {
+                for _ in 0..100 {
+                    let (first, waiter) = (device.stream()?, device.stream()?);
+                    waiter.wait(&first.record_timed()?)?;
+                    waiter.record()?.synchronize()?;
+                    drop(first);
+                }
+                Ok(())
+            })
+        })
     })
 }
 

@@ -8,7 +8,7 @@ use kernpak_conformance::{Needs, Outcome, SLOW, kernel, load, on_each_device, st
 const THREADS: u32 = 8;
 
 /// Starts `work` on many new threads at once, each with its number.
-fn together(work: impl Fn(u32) -> Outcome + Sync) -> Outcome {
+pub fn together(work: impl Fn(u32) -> Outcome + Sync) -> Outcome {
     let (start, work) = (&Barrier::new(THREADS as usize), &work);
     std::thread::scope(|scope| {
         let spawn = |number| {

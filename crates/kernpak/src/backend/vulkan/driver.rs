@@ -6,13 +6,12 @@ use ash::vk::Handle;
 use gpu_allocator::MemoryLocation;
 use kernpak_package::Format;
 
-use super::failed;
 use super::gpu::Gpu;
 use super::memory::{OwnedBuffer, host_memory};
 use super::pipeline::Shader;
 use super::queue::VulkanQueue;
+use crate::Result;
 use crate::backend::{Driver, HostMemory, Image, LoadError, Memory, Queue};
-use crate::{Result, lock};
 
 pub(super) struct VulkanDriver(pub Arc<Gpu>);
 
@@ -43,7 +42,6 @@ impl Driver for VulkanDriver {
     }
 
     fn synchronize(&self) -> Result<()> {
-        // SAFETY: the lock gives us the queue alone.
-        unsafe { self.0.device.queue_wait_idle(*lock(&self.0.queue)) }.map_err(failed("vkQueueWaitIdle"))
+        self.0.wait_idle()
     }
 }

@@ -5,10 +5,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use ash::vk;
 use gpu_allocator::vulkan::Allocator;
 
+use super::failed;
 use super::features::PUSH_DESCRIPTORS;
 use super::memory::RawBuffer;
 use super::platform::Instance;
 use super::profile::Physical;
+use crate::{Result, lock};
 
 pub(super) struct Gpu {
     pub device: ash::Device,
@@ -23,6 +25,9 @@ pub(super) struct Gpu {
     pub allocator: Mutex<Option<Allocator>>,
     /// Stands in for an empty buffer, which a descriptor cannot describe.
     pub placeholder: OnceLock<RawBuffer>,
+    /// Semaphores whose stream is gone. None is destroyed before the queue is idle, since lavapipe
+    /// still touches one after it has signalled the end of a submission that waited for it.
+    pub spare_timelines: Mutex<Vec<vk::Semaphore>>,
     owned: bool,
     pub instance: Arc<Instance>,
 }
@@ -46,6 +51,7 @@ impl Gpu {
             queue: Mutex::new(queue),
             allocator: Mutex::default(),
             placeholder: OnceLock::new(),
+            spare_timelines: Mutex::default(),
             device,
             physical,
             family,
@@ -53,14 +59,28 @@ impl Gpu {
             instance,
         }
     }
+
+    pub fn wait_idle(&self) -> Result<()> {
+        // SAFETY: the lock gives us the queue alone.
+        unsafe { self.device.queue_wait_idle(*lock(&self.queue)) }.map_err(failed("vkQueueWaitIdle"))
+    }
 }
 
 impl Drop for Gpu {
     fn drop(&mut self) {
+        let timelines = std::mem::take(&mut *lock(&self.spare_timelines));
+        if !timelines.is_empty() {
+            // If this fails the device is lost, and nothing is running on it.
+            let _ = self.wait_idle();
+        }
+        for timeline in timelines {
+            // SAFETY: it is ours, and no submission is left that uses it.
+            unsafe { self.device.destroy_semaphore(timeline, None) };
+        }
         if let Some(mut placeholder) = self.placeholder.take() {
             placeholder.destroy(self);
         }
-        drop(crate::lock(&self.allocator).take());
+        drop(lock(&self.allocator).take());
         if self.owned {
             // SAFETY: we own it, and each queue of ours waited for its work before letting go of `self`.
             unsafe { self.device.destroy_device(None) };

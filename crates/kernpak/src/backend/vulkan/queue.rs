@@ -45,10 +45,11 @@ unsafe impl Send for VulkanQueue {}
 
 impl VulkanQueue {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
+        let timeline = Arc::new(Timeline::new(gpu)?);
         Ok(Self {
             gpu: Arc::clone(gpu),
-            timeline: Arc::new(Timeline::new(gpu)?),
-            submitted: 0,
+            submitted: timeline.reached()?,
+            timeline,
             open: None,
             commands: 0,
             has_copies: false,
@@ -260,7 +261,8 @@ impl Queue for VulkanQueue {
         if self.commands > 0 {
             self.submit()?;
         }
-        self.batch()?.keep.push(Arc::clone(&point.timeline) as _);
+        // Even a wait alone needs a submission.
+        self.batch()?;
         self.waits.0.push(point.timeline.handle);
         self.waits.1.push(point.value);
         self.waits.2.push(Stage::ALL_COMMANDS);

@@ -8,7 +8,7 @@ use ash::vk;
 use super::failed;
 use super::gpu::Gpu;
 use crate::backend::{Marker, Wait, downcast};
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 /// Counts a stream's finished submissions.
 pub(super) struct Timeline {
@@ -17,7 +17,11 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
+    /// It may have counted for an earlier stream, and so start at any value.
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
+        if let Some(handle) = lock(&gpu.spare_timelines).pop() {
+            return Ok(Self { handle, gpu: Arc::clone(gpu) });
+        }
         let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         // SAFETY: timeline semaphores are enabled on every device that we use.
         let handle = unsafe {
@@ -43,8 +47,7 @@ impl Timeline {
 
 impl Drop for Timeline {
     fn drop(&mut self) {
-        // SAFETY: each submission that signals or waits for it holds it until that has finished.
-        unsafe { self.gpu.device.destroy_semaphore(self.handle, None) };
+        lock(&self.gpu.spare_timelines).push(self.handle);
     }
 }
 

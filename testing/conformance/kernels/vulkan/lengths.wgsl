@@ -6,7 +6,8 @@ override SCALE: u32 = 1;
 // The shader takes both lengths from its descriptors.
 @compute @workgroup_size(32)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.x < arrayLength(&y) {
+    // Some validation layers take a buffer that is only measured for one that is written.
+    if id.x < arrayLength(&y) && (add != 0xffffffff || x[0] == 0) {
         y[id.x] = SCALE * arrayLength(&x) + add;
     }
 }

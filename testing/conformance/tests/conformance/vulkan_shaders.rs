@@ -112,6 +112,19 @@ fn wgsl_sees_the_length_of_each_sub_range() {
 }
 
 #[test]
+fn launches_with_only_empty_buffers_in_common_leave_the_layer_silent() {
+    on_each_device(Needs::VULKAN, |device| {
+        let (lengths, stream) = (kernel(device, "lengths")?, device.stream()?);
+        let (x, y) = (device.upload(&[7_u32])?, device.upload(&[7_u32])?);
+        let empty = [device.empty(DType::U32, &[0])?, device.empty(DType::U32, &[0])?];
+        lengths.launch(&stream, (&x, &empty[0], 0))?;
+        lengths.launch(&stream, (&empty[1], &y, 3))?;
+        assert_eq!(y.read::<u32>()?, [3]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_sub_range_that_a_descriptor_cannot_start_at_is_refused() {
     on_each_device(Needs::VULKAN, |device| {
         let alignment = device.info().profile.limits.storage_alignment;

@@ -5,6 +5,12 @@ use crate::backend::{Span, Touch};
 /// A longer history would cost each launch more to search than the barrier that clears it.
 const MOST_SPANS: usize = 128;
 
+/// Descriptors of empty buffers all describe one placeholder, and validation sees writes to it race.
+#[inline]
+fn bound(touch: &Touch) -> Span {
+    if touch.span.bytes == 0 { Span { bytes: 1, ..Span::EMPTY } } else { touch.span }
+}
+
 pub(super) struct Hazards {
     reads: Vec<Span>,
     writes: Vec<Span>,
@@ -25,7 +31,7 @@ impl Hazards {
     #[inline]
     pub fn add(&mut self, touched: Option<&[Touch]>) -> bool {
         let conflicts = |touch: &Touch| {
-            let overlaps = |earlier: &Span| earlier.overlaps(touch.span);
+            let overlaps = |earlier: &Span| earlier.overlaps(bound(touch));
             self.writes.iter().any(overlaps) || touch.writes && self.reads.iter().any(overlaps)
         };
         let known = self.reads.len() + self.writes.len();
@@ -39,9 +45,9 @@ impl Hazards {
         self.anything = touched.is_none();
         for touch in touched.unwrap_or_default() {
             if touch.writes {
-                self.writes.push(touch.span);
-            } else if !self.reads.contains(&touch.span) {
-                self.reads.push(touch.span);
+                self.writes.push(bound(touch));
+            } else if !self.reads.contains(&bound(touch)) {
+                self.reads.push(bound(touch));
             }
         }
         barrier
@@ -67,6 +73,8 @@ mod tests {
             (vec![touch(3, 0..8, false)], false, "a write that the last barrier covered"),
             (vec![touch(3, 4..5, true)], true, "a write after a read"),
             (vec![touch(3, 4..5, true)], true, "a write after a write"),
+            (vec![touch(4, 0..0, true)], false, "a write to an empty buffer"),
+            (vec![touch(5, 8..8, true)], true, "a write to the same placeholder"),
         ];
         for (touched, barrier, why) in steps {
             assert_eq!(hazards.add(Some(&touched)), barrier, "{why}");

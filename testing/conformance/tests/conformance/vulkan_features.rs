@@ -107,3 +107,23 @@ fn without_size_control_only_the_default_subgroup_size_is_offered() {
         subgroups_have(&device, size)
     });
 }
+
+#[test]
+fn what_depends_on_a_missing_feature_goes_with_it() {
+    on_each_device(Needs::VULKAN, |device| {
+        let pairs = [
+            ("variablePointersStorageBuffer", "variablePointers"),
+            ("vulkanMemoryModelDeviceScope", "vulkanMemoryModel"),
+            ("VK_EXT_shader_atomic_float", "VK_EXT_shader_atomic_float2"),
+        ];
+        let device = another_without(device, &pairs.map(|(needed, _)| needed))?;
+        for (needed, dependent) in pairs {
+            assert!(!has(&device, dependent), "{dependent} without {needed}");
+        }
+        // This uses atomics of device scope.
+        let seen = device.zeros(DType::U32, &[7])?;
+        kernel(&device, "census")?.launch(&device.stream()?, (&seen, 3, 1, 1))?;
+        assert_eq!(seen.read::<u32>()?[0], 6);
+        Ok(())
+    });
+}

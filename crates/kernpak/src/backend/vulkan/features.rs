@@ -71,6 +71,14 @@ const NON_SEMANTIC_INFO: &str = "VK_KHR_shader_non_semantic_info";
 /// Extensions with no feature struct of ours. A portability driver requires its own to be enabled.
 const PLAIN_EXTENSIONS: [&str; 3] = [PUSH_DESCRIPTORS, NON_SEMANTIC_INFO, "VK_KHR_portability_subset"];
 
+/// What may be enabled only with something else. The memory model alone would forbid every shader
+/// the device scope, which plain atomics have.
+const PREREQUISITES: [(&str, &str); 3] = [
+    ("VK_EXT_shader_atomic_float2", "VK_EXT_shader_atomic_float"),
+    ("variablePointers", "variablePointersStorageBuffer"),
+    ("vulkanMemoryModel", "vulkanMemoryModelDeviceScope"),
+];
+
 /// SPIR-V extensions that Vulkan 1.2 takes as they are.
 const CORE_SPIRV: &str = "SPV_KHR_storage_buffer_storage_class SPV_KHR_variable_pointers SPV_KHR_16bit_storage \
     SPV_KHR_8bit_storage SPV_KHR_float_controls SPV_KHR_physical_storage_buffer SPV_KHR_vulkan_memory_model \
@@ -187,6 +195,15 @@ pub(super) fn is_wanted(extension: &str, has_1_3: bool) -> bool {
     };
     GROUPS.iter().any(needs_it)
         || PLAIN_EXTENSIONS.contains(&extension) && !(has_1_3 && extension == NON_SEMANTIC_INFO)
+}
+
+/// Removes the names whose prerequisite is not among them.
+pub(super) fn remove_unfounded(names: &mut Names) {
+    for (name, prerequisite) in PREREQUISITES {
+        if !names.contains(prerequisite) {
+            names.remove(name);
+        }
+    }
 }
 
 pub(super) fn extensions(names: &Names) -> Vec<CString> {

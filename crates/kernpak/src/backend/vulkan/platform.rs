@@ -144,10 +144,12 @@ fn examine(
     let allowed = |name: &String| !options.disabled.contains(name);
     let mut names: Names =
         offered.iter().filter(|name| features::is_wanted(name, has_1_3) && allowed(name)).cloned().collect();
+    features::remove_unfounded(&mut names);
     let mut chain = Chain::new(&names, has_1_3);
     // SAFETY: the device knows each struct in the chain.
     unsafe { instance.get_physical_device_features2(handle, chain.link()) };
     names.extend(chain.names().filter(allowed));
+    features::remove_unfounded(&mut names);
     if !names.contains("timelineSemaphore") {
         return Err(lacks("timeline semaphores"));
     }

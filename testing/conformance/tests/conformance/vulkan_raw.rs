@@ -60,6 +60,19 @@ fn an_owned_device_is_destroyed_but_one_that_is_refused_stays_the_callers() {
 }
 
 #[test]
+fn a_borrowed_device_can_then_be_given_over() {
+    on_each_device(Needs::VULKAN, |like| {
+        let application = Bound::create(like)?;
+        // SAFETY: the application does not use or destroy its device again.
+        let x = unsafe { adopt(&application, Ownership::Borrowed) }?.upload(&[1_u32, 2])?;
+        // SAFETY: as above.
+        assert_eq!(&unsafe { adopt(&application, Ownership::Owned) }?, x.device());
+        assert_eq!(x.read::<u32>()?, [1, 2]);
+        Ok(())
+    });
+}
+
+#[test]
 fn an_application_lends_a_buffer_and_waits_for_our_event() {
     on_each_device(Needs::VULKAN, |like| {
         let application = Bound::create(like)?;

@@ -1,5 +1,6 @@
 //! A logical device. Everything made on it holds it, so it goes last.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use ash::vk;
@@ -28,7 +29,7 @@ pub(super) struct Gpu {
     /// Semaphores whose stream is gone. None is destroyed before the queue is idle, since lavapipe
     /// still touches one after it has signalled the end of a submission that waited for it.
     pub spare_timelines: Mutex<Vec<vk::Semaphore>>,
-    owned: bool,
+    owned: AtomicBool,
     pub instance: Arc<Instance>,
 }
 
@@ -55,9 +56,15 @@ impl Gpu {
             device,
             physical,
             family,
-            owned,
+            owned: owned.into(),
             instance,
         }
+    }
+
+    /// Makes a borrowed device and its instance ours to destroy.
+    pub fn take_over(&self) {
+        self.owned.store(true, Ordering::Relaxed);
+        self.instance.owned.store(true, Ordering::Relaxed);
     }
 
     pub fn wait_idle(&self) -> Result<()> {
@@ -81,7 +88,7 @@ impl Drop for Gpu {
             placeholder.destroy(self);
         }
         drop(lock(&self.allocator).take());
-        if self.owned {
+        if *self.owned.get_mut() {
             // SAFETY: we own it, and each queue of ours waited for its work before letting go of `self`.
             unsafe { self.device.destroy_device(None) };
         }

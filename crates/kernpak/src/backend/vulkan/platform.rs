@@ -1,6 +1,7 @@
 //! Loads Vulkan, lists its devices, and creates one.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use ash::vk;
 use kernpak_package::{Backend, Version};
@@ -25,12 +26,12 @@ const NEWEST: Version = Version::new(1, 3);
 
 pub(super) struct Instance {
     pub raw: ash::Instance,
-    pub owned: bool,
+    pub owned: AtomicBool,
 }
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        if self.owned {
+        if *self.owned.get_mut() {
             // SAFETY: we own it, and each of its devices holds it.
             unsafe { self.raw.destroy_instance(None) };
         }
@@ -102,7 +103,7 @@ fn create_instance(entry: &ash::Entry) -> Result<Instance> {
     };
     // SAFETY: `info` and all that it points to outlive the call.
     match unsafe { entry.create_instance(&info, None) } {
-        Ok(raw) => Ok(Instance { raw, owned: true }),
+        Ok(raw) => Ok(Instance { raw, owned: true.into() }),
         Err(vk::Result::ERROR_INCOMPATIBLE_DRIVER) => Err(Error::unsupported("the loader found no driver")),
         Err(result) => Err(failed("vkCreateInstance")(result)),
     }

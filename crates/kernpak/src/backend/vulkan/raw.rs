@@ -96,10 +96,14 @@ pub unsafe fn device_from_raw(
     };
     let physical =
         Physical::describe(&instance, handle, version, names, &offered_extensions(&instance, handle)?);
-    let (info, owned) = (physical.info.clone(), ownership == Ownership::Owned);
-    let instance = Arc::new(Instance { raw: instance, owned });
-    let gpu = Gpu::new(instance, physical, device, owned, (raw.queue_family, vk::Queue::from_raw(raw.queue)));
-    Device::adopt(Box::new(VulkanDriver(Arc::new(gpu))), info)
+    let (info, instance) = (physical.info.clone(), Arc::new(Instance { raw: instance, owned: false.into() }));
+    let gpu = Gpu::new(instance, physical, device, false, (raw.queue_family, vk::Queue::from_raw(raw.queue)));
+    let adopted = Device::adopt(Box::new(VulkanDriver(Arc::new(gpu))), info)?;
+    // Only now, since it may be a device that had already borrowed these handles.
+    if ownership == Ownership::Owned {
+        gpu_of(&adopted)?.take_over();
+    }
+    Ok(adopted)
 }
 
 /// The device's handles, valid while the device is. Use its queue only within [`with_queue`].

@@ -57,6 +57,22 @@ fn a_process_exits_cleanly_with_handles_on_its_stack_and_in_a_thread_local() -> 
     })
 }
 
+/// This is when a C++ program destroys its statics.
+#[test]
+fn handles_can_be_dropped_after_the_drivers_have_shut_down() -> Outcome {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+    }
+    extern "C" fn drop_handles() {
+        drop(take_handles());
+    }
+    succeeds(&[], || {
+        // Handlers run in reverse, so this one follows those of every driver.
+        assert_eq!(atexit(drop_handles), 0);
+        keep_handles();
+    })
+}
+
 /// glibc then overwrites freed memory, so that a driver which still uses it crashes.
 #[test]
 fn a_stream_can_be_dropped_as_soon_as_another_has_waited_for_it() -> Outcome {

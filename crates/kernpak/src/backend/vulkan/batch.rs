@@ -5,10 +5,10 @@ use std::sync::Arc;
 use ash::vk;
 use gpu_allocator::MemoryLocation;
 
-use super::failed;
 use super::gpu::Gpu;
 use super::memory::host_memory;
 use super::pipeline::Set;
+use super::{exit, failed};
 use crate::Result;
 use crate::backend::{HostMemory, Keep, Span};
 
@@ -132,6 +132,9 @@ impl Batch {
 
 impl Drop for Batch {
     fn drop(&mut self) {
+        if exit::has_begun() {
+            return;
+        }
         let device = &self.gpu.device;
         // SAFETY: its queue waits for its submission before dropping it.
         unsafe {

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use ash::vk;
 use gpu_allocator::vulkan::Allocator;
 
-use super::failed;
 use super::features::PUSH_DESCRIPTORS;
 use super::memory::RawBuffer;
 use super::platform::Instance;
 use super::profile::Physical;
+use super::{exit, failed};
 use crate::{Result, lock};
 
 pub(super) struct Gpu {
@@ -41,6 +41,7 @@ impl Gpu {
         owned: bool,
         (family, queue): (u32, vk::Queue),
     ) -> Self {
+        exit::watch();
         // SAFETY: the physical device is of this instance.
         let families = unsafe { instance.raw.get_physical_device_queue_family_properties(physical.handle) };
         let can_push = physical.names.contains(PUSH_DESCRIPTORS);
@@ -68,6 +69,7 @@ impl Gpu {
     }
 
     pub fn wait_idle(&self) -> Result<()> {
+        exit::refuse_if_begun()?;
         // SAFETY: the lock gives us the queue alone.
         unsafe { self.device.queue_wait_idle(*lock(&self.queue)) }.map_err(failed("vkQueueWaitIdle"))
     }
@@ -75,6 +77,9 @@ impl Gpu {
 
 impl Drop for Gpu {
     fn drop(&mut self) {
+        if exit::has_begun() {
+            return std::mem::forget(lock(&self.allocator).take());
+        }
         let timelines = std::mem::take(&mut *lock(&self.spare_timelines));
         if !timelines.is_empty() {
             // If this fails the device is lost, and nothing is running on it.

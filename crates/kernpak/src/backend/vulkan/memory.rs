@@ -9,8 +9,8 @@ use gpu_allocator::vulkan::{
 };
 use gpu_allocator::{AllocationError, AllocationSizes, MemoryLocation};
 
-use super::failed;
 use super::gpu::Gpu;
+use super::{exit, failed};
 use crate::backend::{HostMemory, Span};
 use crate::{Error, Result, lock};
 
@@ -87,6 +87,9 @@ impl RawBuffer {
 
     /// No work uses it any more.
     pub fn destroy(&mut self, gpu: &Gpu) {
+        if exit::has_begun() {
+            return;
+        }
         // SAFETY: we own it, and the layer above drops it only after the work that uses it.
         unsafe { gpu.device.destroy_buffer(self.handle, None) };
         if let (Some(allocation), Some(allocator)) = (self.allocation.take(), &mut *lock(&gpu.allocator)) {

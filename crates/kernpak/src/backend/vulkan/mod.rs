@@ -3,6 +3,7 @@
 mod batch;
 mod descriptors;
 mod driver;
+mod exit;
 mod features;
 mod gpu;
 mod hazards;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ash::vk;
 use kernpak_package::plan::ArgumentLayout;
 
-use super::failed;
 use super::gpu::Gpu;
+use super::{exit, failed};
 use crate::Result;
 use crate::backend::{Function, FunctionRequest, Image, LoadError};
 
@@ -213,6 +213,9 @@ impl Function for Pipeline {
 
 impl Drop for Pipeline {
     fn drop(&mut self) {
+        if exit::has_begun() {
+            return;
+        }
         let device = &self.gpu.device;
         // SAFETY: each is ours or null, and the layer above drops this only after its launches.
         unsafe {

@@ -7,10 +7,10 @@ use ash::vk;
 use kernpak_package::{Backend, Version};
 
 use super::driver::VulkanDriver;
-use super::failed;
 use super::features::{self, Chain, Names};
 use super::gpu::Gpu;
 use super::profile::Physical;
+use super::{exit, failed};
 use crate::backend::{Driver, Platform, open_library};
 use crate::{DeviceInfo, Error, OpenOptions, Result};
 
@@ -31,7 +31,7 @@ pub(super) struct Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        if *self.owned.get_mut() {
+        if *self.owned.get_mut() && !exit::has_begun() {
             // SAFETY: we own it, and each of its devices holds it.
             unsafe { self.raw.destroy_instance(None) };
         }

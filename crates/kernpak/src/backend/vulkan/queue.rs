@@ -7,12 +7,12 @@ use ash::vk::{self, AccessFlags as Access, Handle, PipelineStageFlags as Stage};
 
 use super::batch::Batch;
 use super::descriptors::Bindings;
-use super::failed;
 use super::gpu::Gpu;
 use super::hazards::Hazards;
 use super::pipeline::Pipeline;
 use super::staging::Staging;
 use super::timeline::{Point, Timeline, Timestamp};
+use super::{exit, failed};
 use crate::backend::{Dispatch, Function, Marker, Queue, Span, Touch, downcast};
 use crate::{Result, lock};
 
@@ -85,6 +85,7 @@ impl VulkanQueue {
     }
 
     fn require_intact(&self) -> Result<()> {
+        exit::refuse_if_begun()?;
         self.lost.map_or(Ok(()), |(call, result)| Err(failed(call)(result)))
     }
 

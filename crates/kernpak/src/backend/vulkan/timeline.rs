@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ash::vk;
 
-use super::failed;
 use super::gpu::Gpu;
+use super::{exit, failed};
 use crate::backend::{Marker, Wait, downcast};
 use crate::{Error, Result, lock};
 
@@ -31,6 +31,7 @@ impl Timeline {
     }
 
     pub fn reached(&self) -> Result<u64> {
+        exit::refuse_if_begun()?;
         // SAFETY: the semaphore lives as long as `self`.
         unsafe { self.gpu.device.get_semaphore_counter_value(self.handle) }
             .map_err(failed("vkGetSemaphoreCounterValue"))
@@ -38,6 +39,7 @@ impl Timeline {
 
     /// `value` has been submitted.
     pub fn wait(&self, value: u64) -> Result<()> {
+        exit::refuse_if_begun()?;
         let (handles, values) = ([self.handle], [value]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&handles).values(&values);
         // SAFETY: the semaphore lives as long as `self`.
@@ -84,6 +86,9 @@ impl Timestamp {
 
 impl Drop for Timestamp {
     fn drop(&mut self) {
+        if exit::has_begun() {
+            return;
+        }
         // SAFETY: the batch that writes it holds it until that has finished.
         unsafe { self.gpu.device.destroy_query_pool(self.pool, None) };
     }

@@ -109,8 +109,10 @@ impl Physical {
             driver: format!("{} {}", text(v1_2.driver_name_as_c_str()), text(v1_2.driver_info_as_c_str())),
             profile,
         };
+        // Asking for more than a heap has is invalid, and a driver's own limit may be far above that.
+        let largest_heap = memory.memory_heaps_as_slice().iter().map(|heap| heap.size).max().unwrap_or(0);
         let (max_push_descriptors, max_allocation_bytes) =
-            (push.max_push_descriptors, v1_1.max_memory_allocation_size);
+            (push.max_push_descriptors, v1_1.max_memory_allocation_size.min(largest_heap));
         Self {
             handle,
             info,

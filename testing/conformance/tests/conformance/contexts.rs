@@ -2,8 +2,7 @@
 
 use kernpak::{Context, Device, Error};
 use kernpak_conformance::{
-    Needs, Outcome, PUSH_DESCRIPTORS, SLOW, another, another_without, has, on_each_device, refusal, stepped,
-    suite,
+    Needs, Outcome, SLOW, another, another_without, kernel, on_each_device, refusal, stepped, suite,
 };
 
 use crate::assert_contains;
@@ -31,12 +30,6 @@ fn a_device_that_is_open_is_shared() {
 #[test]
 fn one_kernel_launches_on_eight_devices() {
     on_each_device(Needs::BASELINE, |device| {
-        // Opening a device is slow, and this has nothing to do with descriptors.
-        if !has(device, PUSH_DESCRIPTORS)
-            && has(&Device::open(device.backend(), device.info().index)?, PUSH_DESCRIPTORS)
-        {
-            return Ok(());
-        }
         let others = (1..8).map(|_| another(device)).collect::<Outcome<Vec<_>>>()?;
         let context = Context::new([device.clone()].into_iter().chain(others))?;
         // SAFETY: the suite's kernels keep their contracts.
@@ -56,7 +49,7 @@ fn a_stream_waits_for_an_event_of_another_device() {
     on_each_device(Needs::BASELINE, |device| {
         let other = another(device)?;
         let (ours, theirs, x) = (device.stream()?, other.stream()?, other.upload(&[1_u32; 64])?);
-        kernpak_conformance::kernel(&other, "step")?.launch(&theirs, (&x, &x, 1, SLOW))?;
+        kernel(&other, "step")?.launch(&theirs, (&x, &x, 1, SLOW))?;
         let event = theirs.record_timed()?;
         ours.wait(&event)?;
         ours.synchronize()?;

@@ -7,7 +7,7 @@ use kernpak::cuda::{
 };
 use kernpak::{DType, OpenOptions, Ownership};
 use kernpak_conformance::cuda::{self, Current, current_context};
-use kernpak_conformance::{Needs, SLOW, another, kernel, on_each_device, refusal, stepped};
+use kernpak_conformance::{Needs, Outcome, SLOW, another, kernel, on_each_device, refusal, stepped};
 
 use crate::lifetimes::use_everything;
 
@@ -15,7 +15,7 @@ use crate::lifetimes::use_everything;
 fn a_new_thread_launches_and_is_left_without_a_context() {
     on_each_device(Needs::CUDA, |device| {
         let (step, stream, x) = (kernel(device, "step")?, device.stream()?, device.upload(&[1_u32; 64])?);
-        let launch = || {
+        let launch = || -> Outcome {
             step.launch(&stream, (&x, &x, 1, 0))?;
             assert!(current_context().is_null(), "after a launch");
             use_everything(device)?;
@@ -24,9 +24,7 @@ fn a_new_thread_launches_and_is_left_without_a_context() {
         };
         // The first thread builds the kernel, and the second makes no call but the launch before its check.
         for _ in 0..2 {
-            let outcome: kernpak_conformance::Outcome =
-                std::thread::scope(|scope| scope.spawn(launch).join()).expect("no panic");
-            outcome?;
+            std::thread::scope(|scope| scope.spawn(launch).join()).expect("no panic")?;
         }
         assert_eq!(x.read::<u32>()?, [stepped(1, [1, 1]); 64]);
         Ok(())
@@ -69,7 +67,8 @@ fn the_primary_context_is_one_device_however_it_is_reached() {
 
 #[test]
 fn a_borrowed_context_stream_and_pointer_are_used_in_place_and_left_alive() {
-    on_each_device(Needs::CUDA, |like| {
+    // A thread that opens a device holds every open one meanwhile, so this could outlive its handles.
+    on_each_device(Needs::CUDA.alone(), |like| {
         let context = cuda::create_context(like);
         // SAFETY: the context, the streams and the memory are destroyed last, and each range is within its allocation.
         unsafe {
@@ -141,8 +140,8 @@ fn an_application_uses_our_stream_pointer_and_event() {
 fn a_pointer_to_the_host_or_past_its_allocation_is_refused() {
     on_each_device(Needs::CUDA, |device| {
         let (current, pageable) = (Current::of(device)?, [0_u32; 4]);
-        // SAFETY: nothing is made of these addresses, since each is refused.
         let refused = |address, count| {
+            // SAFETY: nothing is made of these addresses, since each is refused.
             refusal(unsafe { buffer_from_raw(device, address, DType::U32, &[count], Ownership::Borrowed) })
         };
         // SAFETY: it is given a valid place to write.

@@ -159,7 +159,8 @@ fn a_range_that_is_too_long_for_a_descriptor_is_refused() {
         );
         let x = match device.empty(DType::U32, &[words + 1]) {
             Err(error @ Error::OutOfMemory { .. }) => {
-                return Ok(skip(format!("a long buffer on {device}"), error));
+                skip(format!("a long buffer on {device}"), error);
+                return Ok(());
             }
             x => x?,
         };

@@ -31,6 +31,21 @@ need_rust() {
     command -v cc >/dev/null || debian_install build-essential
 }
 
+# NVRTC and slangc come as wheels from their makers. Neither needs a GPU.
+need_compilers() {
+    python3 -m pip --version >/dev/null 2>&1 || debian_install python3-pip
+    local wheels=(nvidia-cuda-nvrtc-cu12==12.4.127 nvidia-cuda-runtime-cu12==12.4.127 slangtorch==1.3.22)
+    if [[ "$(cat "$TOOLS/wheels/installed" 2>/dev/null)" != "${wheels[*]}" ]]; then
+        say "installing ${wheels[*]} in .tools"
+        rm -rf "$TOOLS/wheels"
+        python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --target "$TOOLS/wheels" "${wheels[@]}"
+        chmod +x "$TOOLS/wheels/slangtorch/bin/slangc"
+        echo "${wheels[*]}" >"$TOOLS/wheels/installed"
+    fi
+    export KERNPAK_NVRTC="$TOOLS/wheels/nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
+    export KERNPAK_SLANGC="$TOOLS/wheels/slangtorch/bin/slangc"
+}
+
 # lavapipe: Mesa's Vulkan driver for the CPU.
 LAVAPIPE=(libvulkan1 mesa-vulkan-drivers)
 TEST_TOOLS=(vulkan-validationlayers glslang-tools)

@@ -51,11 +51,17 @@ impl Kernel {
     /// `args` is a tuple of scalars, `&Buffer`s and byte slices, or a slice of [`Arg`]. Nothing is
     /// enqueued if a check fails or the grid is empty. The contract must give the grid and every
     /// buffer's shape; a kernel without them needs [`launch_unchecked`](Self::launch_unchecked).
-    pub fn launch<A: Args>(&self, stream: &Stream, args: A) -> Result<()> {
-        args.with(
-            #[inline(always)]
-            |args| self.plan(stream)?.launch::<A>(stream, args),
-        )
+    #[inline]
+    pub fn launch(&self, stream: &Stream, args: impl Args) -> Result<()> {
+        args.with(|args| self.launch_slice(stream, args))
+    }
+
+    #[inline(never)]
+    fn launch_slice(&self, stream: &Stream, args: &[Arg<'_>]) -> Result<()> {
+        match self.find_plan(stream) {
+            Some(plan) => plan.launch(stream, args),
+            None => Err(self.not_there(stream)),
+        }
     }
 
     /// Launches a kernel whose contract is incomplete, and still checks what it does say.
@@ -87,8 +93,12 @@ impl Kernel {
     }
 
     #[inline]
+    fn find_plan(&self, stream: &Stream) -> Option<&Plan> {
+        self.plans.iter().find(|plan| plan.device == stream.device)
+    }
+
     fn plan(&self, stream: &Stream) -> Result<&Plan> {
-        self.plans.iter().find(|plan| plan.device == stream.device).ok_or_else(|| self.not_there(stream))
+        self.find_plan(stream).ok_or_else(|| self.not_there(stream))
     }
 
     #[cold]

@@ -1,5 +1,6 @@
 //! Takes interleaved medians, and holds them against targets.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -11,16 +12,18 @@ pub type Contender<'a, const N: usize> = (&'a str, Box<dyn FnMut() -> Result<[f6
 /// Rounds that are run first and not counted.
 pub const WARM_UP: usize = 2;
 
-/// Prints and gives each contender's median readings. Who goes first changes with the round.
+/// Prints and gives each contender's median readings. Their order is shuffled each round, since a
+/// contender inherits the caches and clock of the one before it.
 pub fn medians<const N: usize>(
     columns: [&str; N],
     rounds: usize,
     contenders: &mut [Contender<'_, N>],
 ) -> Result<Vec<[f64; N]>> {
     let mut samples = vec![Vec::new(); contenders.len()];
+    let mut order: Vec<usize> = (0..contenders.len()).collect();
     for round in 0..WARM_UP + rounds {
-        for turn in 0..contenders.len() {
-            let index = (round + turn) % contenders.len();
+        order.sort_by_key(|index| BuildHasherDefault::<DefaultHasher>::new().hash_one((round, index)));
+        for &index in &order {
             let readings = contenders[index].1()?;
             samples[index].extend((round >= WARM_UP).then_some(readings));
         }

@@ -127,7 +127,8 @@ impl Compiler<'_> {
     /// A constant that faults is not folded: a condition may keep it from ever running.
     fn emit(&mut self, opcode: Opcode, left: Value, right: Value, sort: Sort) -> Value {
         let (left, right) = (left.operand, right.operand);
-        if let Some(Ok(value)) = left.as_constant().zip(right.as_constant()).map(|(a, b)| opcode.apply(a, b))
+        if let Some(Ok(value)) =
+            left.as_constant().zip(right.as_constant()).map(|(a, b)| opcode.apply_apart(a, b))
         {
             return Value::constant(value, sort);
         }

@@ -120,10 +120,13 @@ impl Operand {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(u8)]
 pub(super) enum Opcode {
-    /// Stops unless the left operand is from 1 to the right.
-    Positive,
+    /// Stops unless the left operand is from 1 to the right, and divides it by two to this power,
+    /// rounding up.
+    Groups(u8),
     /// Stops unless the left operand is from 0 to the right.
     Natural,
+    /// Stops unless the left operand is of a signed type whose greatest value is the right.
+    Signed,
     /// Gives the right operand.
     Move,
     /// Skips as many instructions as the right operand says, if the left is zero.
@@ -174,14 +177,23 @@ pub(super) enum Opcode {
 }
 
 impl Opcode {
+    #[inline(never)]
+    pub fn apply_apart(&self, a: i64, b: i64) -> Result<i64, Fault> {
+        self.apply(a, b)
+    }
+
     #[inline(always)]
-    pub fn apply(self, a: i64, b: i64) -> Result<i64, Fault> {
+    fn apply(self, a: i64, b: i64) -> Result<i64, Fault> {
         let (x, y) = (f64::from_bits(a as u64), f64::from_bits(b as u64));
         let float = |value: f64| value.to_bits() as i64;
         let checked = |value: Option<i64>| value.ok_or(Fault::Overflow);
         Ok(match self {
             Self::Move | Self::SkipUnless => b,
-            Self::Positive => ((a.wrapping_sub(1) as u64) < b as u64).then_some(a).ok_or(Fault::Range)?,
+            Self::Groups(bits) => match a.wrapping_sub(1) {
+                last if (last as u64) < b as u64 => (last >> bits) + 1,
+                _ => return Err(Fault::Range),
+            },
+            Self::Signed => (a ^ (a >> 63) <= b).then_some(a).ok_or(Fault::Range)?,
             Self::Natural => (a as u64 <= b as u64).then_some(a).ok_or(Fault::Range)?,
             Self::Add => checked(a.checked_add(b))?,
             Self::Subtract => checked(a.checked_sub(b))?,
@@ -210,9 +222,6 @@ impl Opcode {
             Self::NextPowerOfTwo => checked((a.max(1) as u64).next_power_of_two().try_into().ok())?,
             Self::Log2 => a.checked_ilog2().ok_or(Fault::Logarithm)?.into(),
             Self::Unsigned => checked((a >= 0).then_some(a))?,
-            Self::Narrow(DType::I32) => {
-                i32::try_from(a).map(i64::from).or(Err(Fault::Narrowing(DType::I32)))?
-            }
             Self::Narrow(dtype) => encode(Number::Int(a), dtype).map(|_| a)?,
             Self::ToFloat => float(a as f64),
             Self::Round(dtype) => float(round(x, dtype)?),
@@ -253,19 +262,24 @@ pub(super) struct Instruction {
 /// Runs to the end, or gives the position of the instruction that failed.
 #[inline(always)]
 pub(super) fn execute(instructions: &[Instruction], registers: &mut Registers) -> Result<(), (usize, Fault)> {
-    let mut rest = instructions.iter();
-    while let Some(instruction) = rest.next() {
+    let mut rest = instructions;
+    while let Some(instruction) = rest.split_off_first() {
         let (a, b) = (registers.get(instruction.left), instruction.right.read(registers));
-        match instruction.opcode {
-            Opcode::SkipUnless if a == 0 => {
-                rest = rest.as_slice().get(b as usize..).unwrap_or_default().iter()
+        // What nearly every launch needs is inline, and little else, to keep this loop small.
+        let value = match instruction.opcode {
+            Opcode::Move => Ok(b),
+            Opcode::Signed => Opcode::Signed.apply(a, b),
+            Opcode::Natural => Opcode::Natural.apply(a, b),
+            Opcode::Groups(bits) => Opcode::Groups(bits).apply(a, b),
+            Opcode::DivideByPower => Opcode::DivideByPower.apply(a, b),
+            Opcode::SkipUnless => {
+                rest = rest.get(if a == 0 { b as usize } else { 0 }..).unwrap_or_default();
+                continue;
             }
-            Opcode::SkipUnless => {}
-            opcode => match opcode.apply(a, b) {
-                Ok(value) => registers.set(instruction.result, value),
-                Err(fault) => return Err((instructions.len() - rest.len() - 1, fault)),
-            },
-        }
+            _ => instruction.opcode.apply_apart(a, b),
+        };
+        registers
+            .set(instruction.result, value.map_err(|fault| (instructions.len() - rest.len() - 1, fault))?);
     }
     Ok(())
 }

@@ -54,7 +54,7 @@ impl<Reason> Tape<Reason> {
 
     /// Fails unless `value` is from 1 to `most`.
     pub fn require_positive(&mut self, value: Register, most: i64, reason: Reason) {
-        self.push(Opcode::Positive, value, value, Operand::constant(most), reason);
+        self.count_groups(value, most, 0, reason);
     }
 
     /// Fails unless `value` is from 0 to `most`.
@@ -70,19 +70,18 @@ impl<Reason> Tape<Reason> {
             }
             (i64::MIN, _) => {}
             (0, most) => self.require_natural(value, most, reason),
-            _ => self.push(Opcode::Narrow(dtype), value, value, Operand::constant(0), reason),
+            (_, most) => self.push(Opcode::Signed, value, value, Operand::constant(most), reason),
         }
     }
 
-    /// Divides `value` by `divisor` in place, rounding up. `known` is the divisor's value, if fixed.
-    pub fn divide_up(&mut self, value: Register, divisor: Register, known: Option<u32>, reason: Reason) {
-        match known.filter(|known| known.is_power_of_two()).map(u32::ilog2) {
-            Some(0) => {}
-            Some(bits) => {
-                self.push(Opcode::DivideUpByPower, value, value, Operand::constant(bits.into()), reason)
-            }
-            None => self.push(Opcode::DivideUp, value, value, Operand::register(divisor), reason),
-        }
+    /// Fails unless `threads` is from 1 to `most`, and divides it by `1 << bits`, rounding up.
+    pub fn count_groups(&mut self, threads: Register, most: i64, bits: u8, reason: Reason) {
+        self.push(Opcode::Groups(bits), threads, threads, Operand::constant(most), reason);
+    }
+
+    /// Divides `value` by `divisor` in place, rounding up.
+    pub fn divide_up(&mut self, value: Register, divisor: Register, reason: Reason) {
+        self.push(Opcode::DivideUp, value, value, Operand::register(divisor), reason);
     }
 
     /// Sets `result` to `a * b`.

@@ -22,7 +22,7 @@ impl Number {
     /// The bits of this value as a `dtype`, zero-extended; `None` if the type cannot hold it.
     ///
     /// Floats round to nearest even. A float never becomes an integer, nor a finite value infinite.
-    #[inline(always)]
+    #[inline]
     pub fn encode(self, dtype: DType) -> Option<u64> {
         match self {
             Self::Bool(_) if dtype.is_float() => None,
@@ -70,7 +70,7 @@ impl Number {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn encode_float(value: f64, dtype: DType) -> Option<u64> {
     match dtype {
         DType::F64 => Some(value.to_bits()),

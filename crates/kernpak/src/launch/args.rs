@@ -7,6 +7,7 @@ use crate::Buffer;
 /// One argument, for calls whose arguments are known only at run time.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
+#[repr(u8)]
 pub enum Arg<'a> {
     /// A number or a boolean.
     Scalar(Scalar),
@@ -86,19 +87,10 @@ pub trait Args: sealed::Args {}
 
 impl<T: sealed::Args> Args for T {}
 
-pub(crate) mod sealed {
-    use super::Arg;
-
+mod sealed {
     pub trait Args {
         /// Calls `use_them` with the arguments as a slice.
-        fn with<R>(self, use_them: impl FnOnce(&[Arg<'_>]) -> R) -> R;
-
-        /// Whether `test` holds for each of those, beside its item. A tuple has no loop here, so
-        /// what its types say of each argument is decided while compiling.
-        #[inline(always)]
-        fn all<T>(args: &[Arg<'_>], items: &[T], mut test: impl FnMut(&Arg<'_>, &T) -> bool) -> bool {
-            args.len() == items.len() && args.iter().zip(items).all(|(arg, item)| test(arg, item))
-        }
+        fn with<R>(self, use_them: impl FnOnce(&[super::Arg<'_>]) -> R) -> R;
     }
 }
 
@@ -110,27 +102,21 @@ impl<'a, List: AsRef<[Arg<'a>]> + ?Sized> sealed::Args for &List {
 }
 
 macro_rules! tuple_args {
-    (@one $($name:ident $item:ident)*) => {
-        #[allow(non_snake_case, unused_mut, unused_variables, clippy::extra_unused_lifetimes)]
+    (@one $($name:ident)*) => {
+        #[allow(non_snake_case, clippy::extra_unused_lifetimes)]
         impl<'a, $($name: Into<Arg<'a>>),*> sealed::Args for ($($name,)*) {
-            #[inline(always)]
+            #[inline]
             fn with<Return>(self, use_them: impl FnOnce(&[Arg<'_>]) -> Return) -> Return {
                 let ($($name,)*) = self;
                 use_them(&[$($name.into()),*])
             }
-
-            #[inline(always)]
-            fn all<Item>(args: &[Arg<'_>], items: &[Item], mut test: impl FnMut(&Arg<'_>, &Item) -> bool) -> bool {
-                let ([$($name),*], [$($item),*]) = (args, items) else { return false };
-                true $(&& test($name, $item))*
-            }
         }
     };
     () => { tuple_args!(@one); };
-    ($name:ident $item:ident $($rest:ident)*) => {
-        tuple_args!(@one $name $item $($rest)*);
+    ($first:ident $($rest:ident)*) => {
+        tuple_args!(@one $first $($rest)*);
         tuple_args!($($rest)*);
     };
 }
 
-tuple_args!(A a B b C c D d E e F f G g H h I i J j K k L l M m N n O o P p Q q R r S s T t U u V v W w X x);
+tuple_args!(A B C D E F G H I J K L M N O P Q R S T U V W X);

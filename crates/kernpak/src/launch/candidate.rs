@@ -66,13 +66,13 @@ impl Candidate {
         self.tests.iter().all(|test| test.holds(registers))
     }
 
-    /// The usual case of [`prepare`](Self::prepare), where [`may_fit`](Self::may_fit) holds and all
-    /// that is left is to run the tape. It is apart so that it is a few lines of the processor's cache.
+    /// The steady case of [`prepare`](Self::prepare), once [`may_fit`](Self::may_fit) holds. It
+    /// leaves the slots' steps to the caller.
     #[inline(always)]
-    pub fn prepare_quickly(&self, registers: &mut Registers) -> Option<&Built> {
-        let built =
-            self.built.get().filter(|built| self.other_guards.is_empty() && !built.slots.has_steps())?;
-        built.recipe.run(None, registers).ok().map(|()| &**built)
+    pub fn prepare_steadily(&self, registers: &mut Registers) -> Option<&Built> {
+        let built = self.built.get()?;
+        let fits = self.other_guards.iter().all(|guard| guard.program.run(registers) == Ok(1));
+        (fits && built.recipe.run(None, registers).is_ok()).then_some(built)
     }
 
     /// Readies `frame` for a launch of this variant.

@@ -9,7 +9,7 @@ use super::call::Call;
 use super::candidate::{Built, Candidate};
 use super::misfit::Stop;
 use super::signature::Signature;
-use super::{Arg, Args, Frame, Geometry, scratch};
+use super::{Arg, Frame, Geometry, scratch};
 use crate::backend::{Dispatch, Touch};
 use crate::module::Site;
 use crate::order::{LaneGuard, LaneState, Stamp, Use};
@@ -91,57 +91,65 @@ impl Plan {
         Ok(self.choose(&call, Some(given), frame)?.0.index)
     }
 
-    /// The safe launch. Only the part that gains from knowing the arguments' types is generic, and
-    /// whatever is unusual about a call is left to [`launch_fully`](Self::launch_fully).
+    /// The safe launch.
+    ///
+    /// A driver call leaves little of our code in the processor's cache, so time here goes by size.
+    /// This is the steady case alone, with no messages to build; at the first thing out of the
+    /// ordinary it leaves the whole call to [`launch_fully`](Self::launch_fully).
     #[inline(always)]
-    pub fn launch<A: Args>(&self, stream: &Stream, args: &[Arg<'_>]) -> Result<()> {
+    pub fn launch(&self, stream: &Stream, args: &[Arg<'_>]) -> Result<()> {
         let mut guard = stream.lane.lock();
-        let bound =
-            self.gap.is_none() && self.signature.bind::<A>(args, &self.device, &mut guard.frame.registers);
-        if bound && let Some(built) = self.choose_quickly(&mut guard) {
-            let stamp = guard.next_stamp();
-            let stamped = A::all(
-                args,
-                &self.signature.params,
-                #[inline(always)]
-                |arg, param| match arg {
-                    Arg::Buffer(buffer) => buffer.resource.usage.try_stamp(stamp, param.writes),
-                    _ => true,
-                },
-            );
-            if stamped && built.resource.usage.try_stamp(stamp, false) {
-                let (queue, frame) = guard.queue_and_frame()?;
-                return queue.launch(&*built.function, &dispatch(built, built.dependent, frame));
-            }
+        if let Some(built) = self.prepare_steadily(args, &mut guard)
+            && let LaneState { queue: Some(queue), frame, .. } = &mut *guard
+        {
+            return queue.launch(&*built.function, &dispatch(built, built.dependent, frame));
         }
-        self.launch_fully(guard, None, args, bound)
+        self.launch_fully(guard, None, args)
     }
 
-    /// The variant for a call whose slots are all in registers, on a stream that just launches.
-    #[inline(never)]
-    fn choose_quickly(&self, lane: &mut LaneState) -> Option<&Built> {
+    #[inline(always)]
+    fn prepare_steadily(&self, args: &[Arg<'_>], lane: &mut LaneGuard<'_>) -> Option<&Built> {
         let registers = &mut lane.frame.registers;
+        if self.gap.is_some() || !self.signature.bind(args, &self.device, registers) {
+            return None;
+        }
         let built = self
             .candidates
             .iter()
             .find(|candidate| candidate.may_fit(registers))?
-            .prepare_quickly(registers)?;
-        (!lane.places_barriers && (!lane.may_capture || lane.is_surely_not_capturing())).then_some(built)
+            .prepare_steadily(registers)?;
+        if (built.slots.has_steps() | lane.places_barriers) && !self.fill_steadily(args, built, lane) {
+            return None;
+        }
+        if lane.may_capture && !lane.is_surely_not_capturing() {
+            return None;
+        }
+        let stamp = lane.next_stamp();
+        let stamped = self.signature.params.iter().zip(args).all(|(param, arg)| match arg {
+            Arg::Buffer(buffer) => buffer.resource.usage.try_stamp(stamp, param.writes),
+            _ => true,
+        });
+        (stamped && built.resource.usage.try_stamp(stamp, false)).then_some(built)
+    }
+
+    #[inline(never)]
+    fn fill_steadily(&self, args: &[Arg<'_>], built: &Built, lane: &mut LaneState) -> bool {
+        let call = self.call(args);
+        note_touched(&call, lane);
+        built.slots.scratch.is_empty() && built.slots.fill(&call, &mut lane.frame).is_ok()
     }
 
     pub fn launch_unchecked(&self, stream: &Stream, given: &Geometry, args: &[Arg<'_>]) -> Result<()> {
-        self.launch_fully(stream.lane.lock(), Some(given), args, false)
+        self.launch_fully(stream.lane.lock(), Some(given), args)
     }
 
-    /// `given` is there exactly when the caller has vouched for the launch, and `bound` says that
-    /// the frame already describes `args`.
+    /// `given` is there exactly when the caller has vouched for the launch.
     #[inline(never)]
     fn launch_fully(
         &self,
         mut guard: LaneGuard<'_>,
         given: Option<&Geometry>,
         args: &[Arg<'_>],
-        mut bound: bool,
     ) -> Result<()> {
         if let (None, Some(gap)) = (given, &self.gap) {
             return Err(self.unsafe_to_launch(gap));
@@ -149,9 +157,7 @@ impl Plan {
         let (call, tracker, mut settled) = (self.call(args), self.device.tracker(), false);
         // Goes round again if the stream had to be unlocked, which a steady run of launches never needs.
         loop {
-            if !std::mem::take(&mut bound) {
-                self.bind(&call, &mut guard.frame)?;
-            }
+            self.bind(&call, &mut guard.frame)?;
             let (_, Some(built)) = self.choose(&call, given, &mut guard.frame)? else { return Ok(()) };
             let uses = || {
                 let buffers =
@@ -183,7 +189,7 @@ impl Plan {
     }
 
     fn bind(&self, call: &Call<'_>, frame: &mut Frame) -> Result<()> {
-        let suits = self.signature.bind::<&[Arg<'_>]>(call.args, &self.device, &mut frame.registers);
+        let suits = self.signature.bind(call.args, &self.device, &mut frame.registers);
         if suits { Ok(()) } else { Err(call.refusal(&mut frame.registers)) }
     }
 
@@ -217,12 +223,8 @@ impl Plan {
         stamp: Option<Stamp>,
         lane: &mut LaneState,
     ) -> Result<()> {
-        let places_barriers = lane.places_barriers;
+        note_touched(call, lane);
         let ((queue, frame), slots) = (lane.queue_and_frame()?, &built.slots);
-        frame.touched.clear();
-        if places_barriers {
-            frame.touched.extend(call.buffers().map(|(buffer, writes)| Touch { span: buffer.span, writes }));
-        }
         let reuses_scratch =
             !slots.scratch.is_empty() && scratch::lend(&self.device, slots, stamp, frame, queue)?;
         queue.launch(&*built.function, &dispatch(built, built.dependent && !reuses_scratch, frame))
@@ -252,6 +254,16 @@ impl Plan {
         Error::invalid(format!(
             "the contract of `{name}` does not give {gap}; complete it, or use `launch_unchecked`"
         ))
+    }
+}
+
+#[inline]
+fn note_touched(call: &Call<'_>, lane: &mut LaneState) {
+    lane.frame.touched.clear();
+    if lane.places_barriers {
+        for (buffer, writes) in call.buffers() {
+            lane.frame.touched.push(Touch { span: buffer.span, writes });
+        }
     }
 }
 

@@ -172,29 +172,33 @@ impl Recipe {
         let (in_threads, limits) = (given.grid.unwrap_or(plan.grid_in_threads), bounds.limits.grid);
         let fixed_block = bounds.block.filter(|_| !given.block);
         // An empty grid ends the tape here, before a size that depends on it can fail.
-        let scales = if in_threads { fixed_block } else { Some([1; 3]) };
-        for (axis, most) in limits.into_iter().enumerate() {
-            let scale = scales.map(|scales| scales[axis]);
-            let bound = scale.map_or(i64::MAX, |scale| i64::from(scale).saturating_mul(most.into()));
-            self.require_positive(
-                GRID.plus(axis),
-                known[axis],
-                bound,
-                Reason::Grid { axis, scale: scale.unwrap_or(1), most },
-            );
+        let mut undivided = Vec::new();
+        for (axis, most) in limits.into_iter().enumerate().filter(|(axis, _)| known[*axis] != Some(1)) {
+            let scale = if in_threads { fixed_block.map(|block| block[axis]) } else { Some(1) };
+            match scale.filter(|scale| scale.is_power_of_two()) {
+                Some(scale) => {
+                    let threads = i64::from(scale).saturating_mul(most.into());
+                    self.tape.count_groups(
+                        GRID.plus(axis),
+                        threads,
+                        scale.ilog2() as u8,
+                        Reason::Grid { axis, scale, most },
+                    );
+                }
+                None => {
+                    let reason = Reason::Grid { axis, scale: 1, most };
+                    self.tape.require_positive(GRID.plus(axis), i64::MAX, reason.clone());
+                    undivided.push((axis, most, reason));
+                }
+            }
         }
         match fixed_block {
             Some(block) => _ = self.fixed_axes(BLOCK, block),
             None => self.variable_block(plan, bounds, given),
         }
-        for (axis, most) in
-            limits.into_iter().enumerate().filter(|(axis, _)| in_threads && known[*axis] != Some(1))
-        {
-            let (grid, reason) = (GRID.plus(axis), Reason::Grid { axis, scale: 1, most });
-            self.tape.divide_up(grid, BLOCK.plus(axis), fixed_block.map(|block| block[axis]), reason.clone());
-            if fixed_block.is_none() {
-                self.tape.require_positive(grid, most.into(), reason);
-            }
+        for (axis, most, reason) in undivided {
+            self.tape.divide_up(GRID.plus(axis), BLOCK.plus(axis), reason.clone());
+            self.tape.require_positive(GRID.plus(axis), most.into(), reason);
         }
     }
 

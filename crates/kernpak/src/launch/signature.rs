@@ -3,7 +3,7 @@
 use kernpak_package::plan::{Constraint, Input, Register, Registers, Scope};
 use kernpak_package::{DType, Number, Scalar};
 
-use super::{Arg, Args};
+use super::Arg;
 use crate::layout::Form;
 use crate::{Buffer, Device};
 
@@ -18,8 +18,9 @@ pub(super) struct Signature {
 pub(super) struct Param {
     /// The form of a buffer that needs no further look, unless it is [`Form::NONE`].
     form: Form,
-    /// The type of a scalar that needs no conversion.
-    scalar: Option<DType>,
+    /// The integers that need no further look: none, unless it is of an integer type.
+    integers: (i64, i64),
+    is_f32: bool,
     register: Register,
     pub writes: bool,
     input: Input,
@@ -45,13 +46,10 @@ impl Signature {
 
     /// Whether `args` suit the signature. If so, `registers` now describe them.
     #[inline(always)]
-    pub fn bind<A: Args>(&self, args: &[Arg<'_>], device: &Device, registers: &mut Registers) -> bool {
-        A::all(
-            args,
-            &self.params,
-            #[inline(always)]
-            |arg, param| param.bind(arg, device, registers),
-        ) && self.equal.iter().all(|(a, b)| registers.get(*a) == registers.get(*b))
+    pub fn bind(&self, args: &[Arg<'_>], device: &Device, registers: &mut Registers) -> bool {
+        args.len() == self.params.len()
+            && self.params.iter().zip(args).all(|(param, arg)| param.bind(arg, device, registers))
+            && self.equal.iter().all(|(a, b)| registers.get(*a) == registers.get(*b))
             && (self.other_constraints.is_empty() || self.other_constraints_hold(registers))
     }
 
@@ -65,13 +63,17 @@ impl Param {
     fn new(input: &Input) -> Self {
         let other = Self {
             form: Form::NONE,
-            scalar: None,
+            integers: (1, 0),
+            is_f32: false,
             register: Register::FIRST_UNUSED,
             writes: true,
             input: *input,
         };
         match *input {
-            Input::Scalar { dtype, value } => Self { scalar: Some(dtype), register: value, ..other },
+            Input::Scalar { dtype, value } if dtype.is_float() => {
+                Self { is_f32: dtype == DType::F32, register: value, ..other }
+            }
+            Input::Scalar { dtype, value } => Self { integers: dtype.range(), register: value, ..other },
             Input::Buffer {
                 element: Some(dtype),
                 rank: Some(rank @ ..=2),
@@ -95,11 +97,22 @@ impl Param {
                 );
                 true
             }
-            Arg::Scalar(Scalar { number, dtype: Some(dtype), .. }) if self.scalar == Some(dtype) => {
-                bind_scalar(number, dtype, self.register, registers)
+            // A slot takes a register's low bytes, which for an integer are its bits in any type that holds it.
+            Arg::Scalar(Scalar { number: Number::Int(value), .. })
+                if (self.integers.0..=self.integers.1).contains(&value) =>
+            {
+                registers.set_all(self.register, &[value, value]);
+                true
             }
-            // A copy, so that a tuple's arguments need be in memory only on this path.
-            copy => bind_any(&self.input, &copy, device, registers),
+            Arg::Scalar(Scalar { number: Number::Float(value), .. })
+                if self.is_f32 && value.abs() <= f32::MAX.into() =>
+            {
+                let rounded = value as f32;
+                registers
+                    .set_all(self.register, &[f64::from(rounded).to_bits() as i64, rounded.to_bits().into()]);
+                true
+            }
+            _ => bind_any(&self.input, arg, device, registers),
         }
     }
 }
@@ -150,13 +163,10 @@ fn bind_buffer(buffer: &Buffer, shaped: bool, strided: bool, address: Register, 
     }
 }
 
-#[inline(always)]
 fn bind_scalar(number: Number, dtype: DType, register: Register, registers: &mut Registers) -> bool {
     let Some(bits) = number.encode(dtype) else { return false };
     // Expressions see a float as the kernel will, after rounding to its type.
     let value = match (dtype, number) {
-        (DType::F32, _) => f64::from(f32::from_bits(bits as u32)).to_bits() as i64,
-        (DType::F64, _) => bits as i64,
         _ if dtype.is_float() => Number::decode(bits, dtype).as_f64().to_bits() as i64,
         (_, Number::Int(value)) => value,
         _ => bits as i64,

@@ -3,19 +3,20 @@
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Weak};
 
+use super::lock::{Guard, Lock};
 use super::usage::Stamp;
 use crate::backend::{Marker, Queue};
 use crate::launch::Frame;
-use crate::{Error, Result, lock};
+use crate::{Error, Result};
 
 /// Outlives its stream, and is given to a new one when its work has retired.
 pub(crate) struct Lane {
     pub id: u16,
     /// All work up to this number is known to be done.
     retired: AtomicU64,
-    state: Mutex<LaneState>,
+    state: Lock<LaneState>,
 }
 
 #[derive(Default)]
@@ -39,16 +40,16 @@ pub(crate) struct LaneState {
 
 impl Lane {
     pub(super) fn new(id: u16) -> Self {
-        Self { id, retired: AtomicU64::new(0), state: Mutex::default() }
+        Self { id, retired: AtomicU64::new(0), state: Lock::default() }
     }
 
     #[inline]
     pub fn lock(&self) -> LaneGuard<'_> {
-        LaneGuard { lane: self, state: lock(&self.state) }
+        LaneGuard { lane: self, state: self.state.lock() }
     }
 
     pub(super) fn try_lock(&self) -> Option<LaneGuard<'_>> {
-        self.state.try_lock().ok().map(|state| LaneGuard { lane: self, state })
+        self.state.try_lock().map(|state| LaneGuard { lane: self, state })
     }
 
     pub fn has_retired(&self, sequence: u64) -> bool {
@@ -62,7 +63,7 @@ impl Lane {
 
 pub(crate) struct LaneGuard<'a> {
     pub lane: &'a Lane,
-    state: MutexGuard<'a, LaneState>,
+    state: Guard<'a, LaneState>,
 }
 
 impl LaneState {
@@ -71,7 +72,7 @@ impl LaneState {
         Ok(self.queue_and_frame()?.0)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn queue_and_frame(&mut self) -> Result<(&mut dyn Queue, &mut Frame)> {
         let queue = self.queue.as_deref_mut().ok_or_else(closed)?;
         Ok((queue, &mut self.frame))

@@ -10,6 +10,7 @@
 
 mod deferred;
 mod lane;
+mod lock;
 mod resource;
 mod tracker;
 mod usage;

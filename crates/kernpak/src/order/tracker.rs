@@ -131,6 +131,9 @@ impl Tracker {
                     // Our stamp takes over before theirs goes, so that a failure frees nothing early.
                     usage.grant(guard.next_stamp(), false);
                     cell.clear();
+                } else if other.lane.has_retired(held.sequence()) {
+                    // An upload, usually. The first cell is the quickest to stamp, so it is freed.
+                    cell.clear();
                 } else {
                     cell.set(held, false);
                 }

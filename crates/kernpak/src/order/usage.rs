@@ -3,31 +3,28 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// A lane's number in the top 15 bits, its right to write in the next, then a sequence number.
+/// A sequence number, then a lane's number in 15 bits, then its right to write.
 /// Lanes count from 1, so zero is no stamp.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Stamp(u64);
 
-const SEQUENCE_BITS: u32 = 48;
-const MAY_WRITE: u64 = 1 << SEQUENCE_BITS;
+const MAY_WRITE: u64 = 1;
 pub(super) const MOST_LANES: usize = (1 << 15) - 1;
 
 impl Stamp {
     #[inline]
     pub fn new(lane: u16, sequence: u64) -> Self {
-        Self(u64::from(lane) << (SEQUENCE_BITS + 1) | sequence)
+        Self(sequence << 16 | u64::from(lane << 1))
     }
 
-    #[inline]
     pub fn lane(self) -> u16 {
-        (self.0 >> (SEQUENCE_BITS + 1)) as u16
+        self.0 as u16 >> 1
     }
 
     pub fn sequence(self) -> u64 {
-        self.0 & (MAY_WRITE - 1)
+        self.0 >> 16
     }
 
-    #[inline]
     pub fn may_write(self) -> bool {
         self.0 & MAY_WRITE != 0
     }
@@ -69,28 +66,34 @@ pub(crate) struct Usage {
 
 impl Usage {
     /// Records a use by the lane of `stamp`, whose lock the caller holds, if it has the right to.
-    #[inline]
+    #[inline(always)]
     pub fn try_stamp(&self, stamp: Stamp, writes: bool) -> bool {
-        let mut chunk = &self.holders;
-        loop {
-            for cell in &chunk.cells {
-                let held = Stamp(cell.0.load(Ordering::Relaxed));
-                if held.lane() == stamp.lane() {
-                    if writes && !held.may_write() {
-                        return false;
-                    }
-                    cell.set(stamp, held.may_write());
-                    if writes {
-                        self.written.set(stamp, false);
-                    }
-                    return true;
-                }
-            }
-            match chunk.more.get() {
-                Some(more) => chunk = more,
-                None => return false,
-            }
+        self.stamp_cell(&self.holders.cells[0], stamp, writes) || self.stamp_any_cell(stamp, writes)
+    }
+
+    /// `stamp` is fresh, and so has no right of its own.
+    #[inline(always)]
+    fn stamp_cell(&self, cell: &Cell, stamp: Stamp, writes: bool) -> bool {
+        // It is below 2 only if the lanes are the same, and is then that lane's right.
+        let right = (cell.0.load(Ordering::Relaxed) ^ stamp.0) as u16;
+        if right > 1 || right < writes.into() {
+            return false;
         }
+        cell.0.store(stamp.0 | u64::from(right), Ordering::Relaxed);
+        if writes {
+            self.written.0.store(stamp.0, Ordering::Relaxed);
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn stamp_any_cell(&self, stamp: Stamp, writes: bool) -> bool {
+        self.cells().any(|cell| self.stamp_cell(cell, stamp, writes))
+    }
+
+    fn cells(&self) -> impl Iterator<Item = &Cell> {
+        std::iter::successors(Some(&self.holders), |chunk| chunk.more.get().map(Box::as_ref))
+            .flat_map(|chunk| &chunk.cells)
     }
 
     /// Records a use of something that only one lane ever sees.
@@ -100,8 +103,7 @@ impl Usage {
 
     /// The cells that hold a stamp, each with that stamp.
     pub(super) fn holders(&self) -> impl Iterator<Item = (&Cell, Stamp)> {
-        let chunks = std::iter::successors(Some(&self.holders), |chunk| chunk.more.get().map(Box::as_ref));
-        chunks.flat_map(|chunk| &chunk.cells).filter_map(|cell| Some((cell, cell.get()?)))
+        self.cells().filter_map(|cell| Some((cell, cell.get()?)))
     }
 
     /// Gives the lane of `stamp` a right. The caller holds the hand-over lock and that lane's.

@@ -110,7 +110,12 @@ impl Image for Module {
         let dependent = variant.dependent && self.abilities.dependent_launch;
         Ok(Arc::new(CudaFunction {
             handle,
-            offsets: request.layout.positions.clone().into(),
+            offsets: request
+                .layout
+                .positions
+                .chunks(4)
+                .map(|four| std::array::from_fn(|index| four[index % four.len()]))
+                .collect(),
             has_attributes: clustered || variant.cooperative || dependent,
             clustered,
             cooperative: variant.cooperative,
@@ -126,8 +131,8 @@ impl Image for Module {
 
 pub(super) struct CudaFunction {
     pub handle: Handle,
-    /// Where each parameter is among a dispatch's bytes.
-    pub offsets: Box<[usize]>,
+    /// Where each parameter is among a dispatch's bytes, in fours so that a launch needs no odd steps.
+    pub offsets: Box<[[usize; 4]]>,
     has_attributes: bool,
     clustered: bool,
     cooperative: bool,

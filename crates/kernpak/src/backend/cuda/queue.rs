@@ -25,7 +25,7 @@ pub(super) struct CudaQueue {
     pub stream: Handle,
     owned: bool,
     /// A pointer to each parameter of the launch in hand. The driver places them, as the binary says.
-    parameters: Vec<Handle>,
+    parameters: Vec<[Handle; 4]>,
     attributes: Vec<LaunchAttribute>,
     capture: Capture,
 }
@@ -72,7 +72,7 @@ impl CudaQueue {
         dispatch: &Dispatch<'_>,
         config: &mut LaunchConfig,
     ) -> Result<()> {
-        self.parameters.resize(self.parameters.len().max(function.offsets.len()), Handle::NULL);
+        self.parameters.resize(self.parameters.len().max(function.offsets.len()), [Handle::NULL; 4]);
         function.prepare(dispatch, &mut self.attributes)?;
         (config.attributes, config.attribute_count) =
             (self.attributes.as_ptr(), self.attributes.len() as c_uint);
@@ -140,15 +140,16 @@ impl Queue for CudaQueue {
             self.prepare(function, dispatch, &mut config)?;
         }
         let bytes = dispatch.bytes().as_ptr().cast_mut();
-        for (parameter, offset) in self.parameters.iter_mut().zip(&function.offsets) {
-            *parameter = Handle(bytes.wrapping_add(*offset).cast());
+        for (parameters, offsets) in self.parameters.iter_mut().zip(&function.offsets) {
+            *parameters = offsets.map(|offset| Handle(bytes.wrapping_add(offset).cast()));
         }
         let (launch, parameters) =
             (self.context.api.cuLaunchKernelEx.pointer, self.parameters.as_mut_ptr().cast());
+        let (config, handle) = (&config, function.handle);
         // SAFETY: the dispatch is laid out for this function, so each pointer has its parameter's
         // bytes behind it, which the driver copies. The layer above keeps the code and memory alive.
         let call =
-            || launch.map(|launch| unsafe { launch(&config, function.handle, parameters, ptr::null_mut()) });
+            move || launch.map(|launch| unsafe { launch(config, handle, parameters, ptr::null_mut()) });
         match self.on_stream(call) {
             Ok(Some(Code::SUCCESS)) => Ok(()),
             failure => self.launch_failure(failure, function, dispatch),

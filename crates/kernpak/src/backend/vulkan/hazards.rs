@@ -11,11 +11,24 @@ fn bound(touch: &Touch) -> Span {
     if touch.span.bytes == 0 { Span { bytes: 1, ..Span::EMPTY } } else { touch.span }
 }
 
+/// What must come before some work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Barrier {
+    None,
+    /// Between dispatches alone, which costs a driver less.
+    Compute,
+    /// Between dispatches and transfers alike.
+    Full,
+}
+
 pub(super) struct Hazards {
     reads: Vec<Span>,
     writes: Vec<Span>,
     /// Whether work since the last barrier may have touched anything at all.
     anything: bool,
+    has_transfers: bool,
+    /// Whether a barrier that says nothing of transfers has cleared the history.
+    hidden_from_transfers: bool,
 }
 
 impl Hazards {
@@ -24,24 +37,34 @@ impl Hazards {
             reads: Vec::with_capacity(2 * MOST_SPANS),
             writes: Vec::with_capacity(2 * MOST_SPANS),
             anything: false,
+            has_transfers: false,
+            hidden_from_transfers: false,
         }
     }
 
-    /// Notes work that uses `touched`, or else anything, and says whether a barrier must come first.
+    /// Notes work that uses `touched`, or else anything, and says what must come first.
     #[inline]
-    pub fn add(&mut self, touched: Option<&[Touch]>) -> bool {
+    pub fn add(&mut self, touched: Option<&[Touch]>, is_transfer: bool) -> Barrier {
         let conflicts = |touch: &Touch| {
             let overlaps = |earlier: &Span| earlier.overlaps(bound(touch));
             self.writes.iter().any(overlaps) || touch.writes && self.reads.iter().any(overlaps)
         };
         let known = self.reads.len() + self.writes.len();
-        let barrier = self.anything
+        let needed = self.anything
             || known > MOST_SPANS
+            || is_transfer && self.hidden_from_transfers
             || touched.map_or(known > 0, |touched| touched.iter().any(conflicts));
-        if barrier {
+        let barrier = match (needed, is_transfer || self.has_transfers) {
+            (false, _) => Barrier::None,
+            (true, false) => Barrier::Compute,
+            (true, true) => Barrier::Full,
+        };
+        if needed {
             self.reads.clear();
             self.writes.clear();
+            (self.has_transfers, self.hidden_from_transfers) = (false, barrier == Barrier::Compute);
         }
+        self.has_transfers |= is_transfer;
         self.anything = touched.is_none();
         for touch in touched.unwrap_or_default() {
             if touch.writes {
@@ -77,15 +100,31 @@ mod tests {
             (vec![touch(5, 8..8, true)], true, "a write to the same placeholder"),
         ];
         for (touched, barrier, why) in steps {
-            assert_eq!(hazards.add(Some(&touched)), barrier, "{why}");
+            assert_eq!(hazards.add(Some(&touched), false) != Barrier::None, barrier, "{why}");
         }
     }
 
     #[test]
     fn unknown_effects_are_ordered_against_everything() {
         let mut hazards = Hazards::new();
-        assert!(!hazards.add(Some(&[touch(1, 0..8, false)])));
-        assert!(hazards.add(None));
-        assert!(hazards.add(Some(&[touch(2, 0..8, false)])));
+        assert_eq!(hazards.add(Some(&[touch(1, 0..8, false)]), false), Barrier::None);
+        assert_eq!(hazards.add(None, false), Barrier::Compute);
+        assert_eq!(hazards.add(Some(&[touch(2, 0..8, false)]), false), Barrier::Compute);
+    }
+
+    #[test]
+    fn a_transfer_never_relies_on_a_barrier_between_dispatches() {
+        let mut hazards = Hazards::new();
+        let steps = [
+            (1, false, Barrier::None),
+            (2, false, Barrier::None),
+            (2, false, Barrier::Compute),
+            (1, true, Barrier::Full),
+            (3, true, Barrier::None),
+            (3, false, Barrier::Full),
+        ];
+        for (buffer, is_transfer, barrier) in steps {
+            assert_eq!(hazards.add(Some(&[touch(buffer, 0..8, true)]), is_transfer), barrier);
+        }
     }
 }

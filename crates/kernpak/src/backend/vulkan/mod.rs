@@ -1,7 +1,7 @@
 //! The Vulkan back end, for Vulkan 1.2 and later.
 
 mod batch;
-mod descriptors;
+mod bindings;
 mod driver;
 mod exit;
 mod features;

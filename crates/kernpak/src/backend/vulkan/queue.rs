@@ -6,9 +6,9 @@ use std::sync::Arc;
 use ash::vk::{self, AccessFlags as Access, Handle, PipelineStageFlags as Stage};
 
 use super::batch::Batch;
-use super::descriptors::Bindings;
+use super::bindings::Bindings;
 use super::gpu::Gpu;
-use super::hazards::Hazards;
+use super::hazards::{Barrier, Hazards};
 use super::pipeline::Pipeline;
 use super::staging::Staging;
 use super::timeline::{Point, Timeline, Timestamp};
@@ -20,6 +20,13 @@ use crate::{Result, lock};
 const COMMANDS_IN_A_BATCH: u32 = 256;
 /// Past this, the host waits for the device rather than record ever more.
 const MOST_IN_FLIGHT: usize = 64;
+
+const SHADERS: (Stage, Access) =
+    (Stage::COMPUTE_SHADER, Access::from_raw(Access::SHADER_READ.as_raw() | Access::SHADER_WRITE.as_raw()));
+const SHADERS_AND_TRANSFERS: (Stage, Access) = (
+    Stage::from_raw(SHADERS.0.as_raw() | Stage::TRANSFER.as_raw()),
+    Access::from_raw(SHADERS.1.as_raw() | Access::TRANSFER_READ.as_raw() | Access::TRANSFER_WRITE.as_raw()),
+);
 
 pub(super) struct VulkanQueue {
     pub gpu: Arc<Gpu>,
@@ -91,29 +98,29 @@ impl VulkanQueue {
 
     /// The command buffer, ready for one more command that uses `touched`, or else anything.
     #[inline]
-    fn prepare(&mut self, touched: Option<&[Touch]>) -> Result<vk::CommandBuffer> {
+    fn prepare(&mut self, touched: Option<&[Touch]>, is_transfer: bool) -> Result<vk::CommandBuffer> {
         if self.commands >= COMMANDS_IN_A_BATCH {
             self.submit()?;
         }
         let commands = self.batch()?.commands;
         self.commands += 1;
-        if self.hazards.add(touched) {
-            let reads = Access::SHADER_READ | Access::TRANSFER_READ;
-            self.barrier(
-                commands,
-                Stage::COMPUTE_SHADER | Stage::TRANSFER,
-                reads | Access::SHADER_WRITE | Access::TRANSFER_WRITE,
-            );
+        match self.hazards.add(touched, is_transfer) {
+            Barrier::None => {}
+            Barrier::Compute => self.barrier(commands, SHADERS, SHADERS),
+            Barrier::Full => self.barrier(commands, SHADERS_AND_TRANSFERS, SHADERS_AND_TRANSFERS),
         }
         Ok(commands)
     }
 
     #[inline]
-    fn barrier(&self, commands: vk::CommandBuffer, stages: Stage, access: Access) {
-        let barrier = vk::MemoryBarrier::default()
-            .src_access_mask(Access::SHADER_WRITE | Access::TRANSFER_WRITE)
-            .dst_access_mask(access);
-        let earlier = Stage::COMPUTE_SHADER | Stage::TRANSFER;
+    fn barrier(
+        &self,
+        commands: vk::CommandBuffer,
+        (earlier, done): (Stage, Access),
+        (stages, access): (Stage, Access),
+    ) {
+        let writes = done & (Access::SHADER_WRITE | Access::TRANSFER_WRITE);
+        let barrier = vk::MemoryBarrier::default().src_access_mask(writes).dst_access_mask(access);
         // SAFETY: `commands` is being recorded, on a queue that has these stages.
         unsafe {
             self.gpu.device.cmd_pipeline_barrier(
@@ -133,7 +140,7 @@ impl VulkanQueue {
         self.require_intact()?;
         let Some(mut batch) = self.open.take() else { return Ok(self.submitted) };
         if std::mem::take(&mut self.has_copies) {
-            self.barrier(batch.commands, Stage::HOST, Access::HOST_READ);
+            self.barrier(batch.commands, SHADERS_AND_TRANSFERS, (Stage::HOST, Access::HOST_READ));
         }
         batch.value = self.submitted + 1;
         let (commands, signals, values) = ([batch.commands], [self.timeline.handle], [batch.value]);
@@ -184,37 +191,26 @@ impl Queue for VulkanQueue {
 
     fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch<'_>) -> Result<()> {
         let pipeline = downcast::<Pipeline>(function)?;
-        let commands = self.prepare(dispatch.touched())?;
+        let commands = self.prepare(dispatch.touched(), false)?;
         if let Some(batch) = &mut self.open {
             self.bindings.bind(&self.gpu, batch, pipeline, dispatch)?;
         }
-        let ([x, y, z], constants) = (dispatch.grid(), &dispatch.bytes()[..pipeline.push_bytes]);
+        let [x, y, z] = dispatch.grid();
         // SAFETY: all that the pipeline uses is bound, and the grid is within the device's limits.
-        unsafe {
-            if !constants.is_empty() {
-                self.gpu.device.cmd_push_constants(
-                    commands,
-                    pipeline.layout,
-                    vk::ShaderStageFlags::COMPUTE,
-                    0,
-                    constants,
-                );
-            }
-            self.gpu.device.cmd_dispatch(commands, x, y, z);
-        }
+        unsafe { self.gpu.device.cmd_dispatch(commands, x, y, z) };
         Ok(())
     }
 
     fn copy(&mut self, from: Span, to: Span) -> Result<()> {
-        let commands =
-            self.prepare(Some(&[Touch { span: from, writes: false }, Touch { span: to, writes: true }]))?;
+        let commands = self
+            .prepare(Some(&[Touch { span: from, writes: false }, Touch { span: to, writes: true }]), true)?;
         self.has_copies = true;
         record_copy(&self.gpu, commands, from, to);
         Ok(())
     }
 
     fn fill(&mut self, span: Span, byte: u8) -> Result<()> {
-        let commands = self.prepare(Some(&[Touch { span, writes: true }]))?;
+        let commands = self.prepare(Some(&[Touch { span, writes: true }]), true)?;
         // Vulkan fills whole words, so the bytes at either end are copied.
         let head = (span.start.wrapping_neg() % 4).min(span.bytes);
         let words = span.part(head, (span.bytes - head) / 4 * 4);

@@ -42,7 +42,7 @@ impl Staging {
         let mut last = 0;
         for (index, part) in bytes.chunks(CHUNK_BYTES).enumerate() {
             let chunk = self.chunk(queue, index, part.len())?;
-            chunk.bytes_mut()[..part.len()].copy_from_slice(part);
+            copy_part(&mut chunk.bytes_mut()[..part.len()], part, bytes.len());
             let from = chunk.span.part(0, part.len() as u64);
             last = self.submit(queue, index, from, to.part((index * CHUNK_BYTES) as u64, from.bytes))?;
         }
@@ -59,8 +59,46 @@ impl Staging {
                 self.submit(queue, requested, from.part(start as u64, to.bytes), to)?;
                 requested += 1;
             }
-            part.copy_from_slice(&self.chunk(queue, index, part.len())?.bytes()[..part.len()]);
+            let chunk = self.chunk(queue, index, part.len())?;
+            copy_part(part, &chunk.bytes()[..part.len()], total);
         }
         Ok(())
     }
+}
+
+/// Copies one part of a transfer of `total` bytes.
+///
+/// `memcpy` sees only the part, so it would write through the cache even where the whole cannot
+/// stay there, and so read each line before it overwrites it.
+fn copy_part(to: &mut [u8], from: &[u8], total: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if total >= 8 * CHUNK_BYTES {
+        use std::arch::x86_64::{
+            __m128i, _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
+        };
+        const PREFETCH_BYTES: usize = 8 << 10;
+        #[repr(C, align(64))]
+        struct Line([__m128i; 4]);
+
+        // SAFETY: any bytes are a `Line`.
+        let (head, lines, tail) = unsafe { to.align_to_mut::<Line>() };
+        let (before, rest) = from.split_at(head.len());
+        let (sources, after) = rest.split_at(size_of_val(lines));
+        head.copy_from_slice(before);
+        tail.copy_from_slice(after);
+        // SAFETY: each access is to the 16 bytes of a reference, the stores are aligned, and the
+        // fence comes before anything else can touch them.
+        unsafe {
+            for (Line(line), source) in lines.iter_mut().zip(sources.as_chunks::<64>().0) {
+                // The hardware's prefetcher stops at the end of a page.
+                _mm_prefetch(source.as_ptr().wrapping_add(PREFETCH_BYTES).cast(), _MM_HINT_T1);
+                for (to, from) in line.iter_mut().zip(source.as_chunks::<16>().0) {
+                    _mm_stream_si128(to, _mm_loadu_si128(from.as_ptr().cast()));
+                }
+            }
+            _mm_sfence();
+        }
+        return;
+    }
+    to.copy_from_slice(from);
 }

@@ -1,4 +1,4 @@
-//! Binds a pipeline and its descriptors, leaving alone what is already bound.
+//! Binds a pipeline, its push constants and its descriptors, leaving alone what is already bound.
 
 use ash::vk;
 
@@ -18,6 +18,7 @@ pub(super) struct Bindings {
     /// The storage buffers in the descriptors, if `descriptors_hold`.
     storage: Vec<Span>,
     descriptors_hold: bool,
+    constants: Vec<u8>,
     /// Working memory.
     buffers: Vec<vk::DescriptorBufferInfo>,
     writes: Vec<vk::WriteDescriptorSet<'static>>,
@@ -39,8 +40,17 @@ impl Bindings {
         if self.pipeline != pipeline.handle {
             // SAFETY: the batch is being recorded, and the pipeline outlives it.
             unsafe { gpu.device.cmd_bind_pipeline(batch.commands, COMPUTE, pipeline.handle) };
-            self.pipeline = pipeline.handle;
-        } else if self.descriptors_hold && self.storage == dispatch.storage() {
+            (self.pipeline, self.descriptors_hold) = (pipeline.handle, false);
+            self.constants.clear();
+        }
+        let constants = &dispatch.bytes()[..pipeline.push_bytes];
+        if self.constants != constants {
+            let stage = vk::ShaderStageFlags::COMPUTE;
+            // SAFETY: as above, and this is the whole of the layout's range.
+            unsafe { gpu.device.cmd_push_constants(batch.commands, pipeline.layout, stage, 0, constants) };
+            constants.clone_into(&mut self.constants);
+        }
+        if self.descriptors_hold && self.storage == dispatch.storage() {
             return Ok(());
         }
         self.descriptors_hold = false;

@@ -47,11 +47,8 @@ impl<'a> Cubin<'a> {
         for section in elf.sections() {
             let (offset, size) = section.file_range().unwrap_or_default();
             let name = section.name().map_err(|error| Kind::Cubin.bad_elf(offset, bytes, error))?;
-            // Relocatable code gives these a type of its own, though they too have no data.
-            let is_blank =
-                size == 0 || name == ".nv.global" || name.contains(".shared") || name.contains(".nv.local");
             let mut found = Section::default();
-            if !is_blank {
+            if size > 0 && !is_blank(name) {
                 let data = section.data().map_err(|error| Kind::Cubin.bad_elf(offset, bytes, error))?;
                 found = Section { data, offset: offset as usize };
                 end = end.max(found.offset + data.len());
@@ -122,4 +119,12 @@ pub(crate) fn read_padded(bytes: &[u8]) -> Result<Image, Error> {
     let cubin = Cubin::parse(bytes)?;
     let is_padding = bytes[cubin.end..].iter().all(|&byte| byte == 0);
     cubin.read(if is_padding { cubin.end } else { bytes.len() })
+}
+
+/// Relocatable code gives these sections a type of their own, though they too have no data.
+/// A kernel's name ends the names of its sections, so only their start may be looked at.
+fn is_blank(section: &str) -> bool {
+    let section = section.strip_prefix(".nv.merc").unwrap_or(section);
+    section == ".nv.global"
+        || [".nv.shared", ".nv_debug.shared", ".nv.local"].iter().any(|start| section.starts_with(start))
 }

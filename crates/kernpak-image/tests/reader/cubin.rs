@@ -60,3 +60,10 @@ fn imports_are_what_a_link_must_supply() {
     let library = image(&sample("link_lib.cubin"));
     assert_eq!((library.entries.len(), library.imports.len()), (0, 0));
 }
+
+#[test]
+fn a_kernels_name_is_not_taken_for_a_sections_kind() {
+    let image = image(&fixture("cuda/section_names.cubin"));
+    assert_eq!(types(kernel(&image, "shared_sum")), "unknown[8], unknown[4]");
+    assert_eq!(types(kernel(&image, "local")), "unknown[8]");
+}

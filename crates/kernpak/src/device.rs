@@ -73,7 +73,18 @@ pub struct OpenOptions {
 }
 
 /// The open devices, so that opening one twice gives the same one.
-static OPEN: Mutex<Vec<Weak<Inner>>> = Mutex::new(Vec::new());
+static OPEN: Mutex<Vec<Known>> = Mutex::new(Vec::new());
+
+/// How a device was opened.
+type Request = (OpenOptions, Backend, usize);
+
+/// It is found without being kept alive, so that a device closes when its last user lets go.
+struct Known {
+    /// A device that was made from a raw handle has none.
+    request: Option<Request>,
+    identity: (usize, u64),
+    device: Weak<Inner>,
+}
 
 impl OpenOptions {
     /// The system's drivers, with everything that they offer for compute.
@@ -126,11 +137,8 @@ impl OpenOptions {
     }
 
     fn open_on(&self, platform: &dyn backend::Platform, info: &DeviceInfo) -> Result<Device> {
-        let is_same = |inner: &Inner| {
-            inner.options.as_ref() == Some(self)
-                && (inner.info.backend, inner.info.index) == (info.backend, info.index)
-        };
-        Device::share(is_same, Some(self.clone()), || Ok((platform.open(info)?, info.clone())))
+        let request = (self.clone(), info.backend, info.index);
+        Device::share(Some(request), || Ok((platform.open(info)?, info.clone())))
     }
 }
 
@@ -140,8 +148,6 @@ pub struct Device(Arc<Inner>);
 
 struct Inner {
     info: DeviceInfo,
-    /// How it was opened, unless it was made from a raw handle.
-    options: Option<OpenOptions>,
     /// Lanes for blocking transfers, each used by one thread at a time.
     idle_lanes: Mutex<Vec<Arc<Lane>>>,
     tracker: Tracker,
@@ -200,27 +206,28 @@ impl Device {
 
     /// The device for a raw handle that `driver` wraps.
     pub(crate) fn adopt(driver: Box<dyn Driver>, info: DeviceInfo) -> Result<Self> {
-        Self::share(|_| false, None, || Ok((driver, info)))
+        Self::share(None, || Ok((driver, info)))
     }
 
     fn share(
-        is_same: impl Fn(&Inner) -> bool,
-        options: Option<OpenOptions>,
+        request: Option<Request>,
         open: impl FnOnce() -> Result<(Box<dyn Driver>, DeviceInfo)>,
     ) -> Result<Self> {
         let mut registry = lock(&OPEN);
-        registry.retain(|inner| inner.strong_count() > 0);
-        let known: Vec<_> = registry.iter().filter_map(Weak::upgrade).collect();
-        if let Some(inner) = known.iter().find(|inner| is_same(inner)) {
-            return Ok(Self(Arc::clone(inner)));
+        registry.retain(|known| known.device.strong_count() > 0);
+        let find = |is_same: &dyn Fn(&Known) -> bool| {
+            registry.iter().filter(|known| is_same(known)).find_map(|known| known.device.upgrade()).map(Self)
+        };
+        if let Some(device) = find(&|known| request.is_some() && known.request == request) {
+            return Ok(device);
         }
         let (driver, info) = open()?;
-        if let Some(inner) = known.iter().find(|inner| inner.tracker.driver.identity() == driver.identity()) {
-            return Ok(Self(Arc::clone(inner)));
+        let identity = driver.identity();
+        if let Some(device) = find(&|known| known.identity == identity) {
+            return Ok(device);
         }
-        let inner =
-            Arc::new(Inner { info, options, idle_lanes: Mutex::default(), tracker: Tracker::new(driver) });
-        registry.push(Arc::downgrade(&inner));
+        let inner = Arc::new(Inner { info, idle_lanes: Mutex::default(), tracker: Tracker::new(driver) });
+        registry.push(Known { request, identity, device: Arc::downgrade(&inner) });
         Ok(Self(inner))
     }
 

@@ -67,8 +67,7 @@ fn the_primary_context_is_one_device_however_it_is_reached() {
 
 #[test]
 fn a_borrowed_context_stream_and_pointer_are_used_in_place_and_left_alive() {
-    // A thread that opens a device holds every open one meanwhile, so this could outlive its handles.
-    on_each_device(Needs::CUDA.alone(), |like| {
+    on_each_device(Needs::CUDA, |like| {
         let context = cuda::create_context(like);
         // SAFETY: the context, the streams and the memory are destroyed last, and each range is within its allocation.
         unsafe {

@@ -24,8 +24,7 @@ fn range_of(mapped: &Mapped, offset: u64) -> RawRange {
 
 #[test]
 fn a_borrowed_device_uses_only_what_it_declares_and_is_left_empty() {
-    // A thread that opens a device holds every open one meanwhile, so this could outlive its handles.
-    on_each_device(Needs::VULKAN.alone(), |like| {
+    on_each_device(Needs::VULKAN, |like| {
         let application = Bound::create(like)?;
         {
             // SAFETY: the application's device is destroyed after this block.
@@ -75,8 +74,7 @@ fn a_borrowed_device_can_then_be_given_over() {
 
 #[test]
 fn an_application_lends_a_buffer_and_waits_for_our_event() {
-    // A thread that opens a device holds every open one meanwhile, so this could outlive its handles.
-    on_each_device(Needs::VULKAN.alone(), |like| {
+    on_each_device(Needs::VULKAN, |like| {
         let application = Bound::create(like)?;
         let (lent, result) = (application.buffer(&counting(192))?, application.buffer(&[0; 192])?);
         // SAFETY: the range is within the buffer, which like the device outlives kernpak's handles.

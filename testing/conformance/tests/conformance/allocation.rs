@@ -1,31 +1,7 @@
 //! A steady run of launches allocates nothing.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use kernpak::{DType, Stream};
 use kernpak_conformance::{Needs, Outcome, kernel, on_each_device};
-
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: it passes each call on to the system's allocator. The trait's other methods call these.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
 
 /// A stream's pools grow until they hold what is in flight, which depends on the device's pace.
 /// So this repeats a run until one needs nothing more.
@@ -33,9 +9,9 @@ fn settles(stream: &Stream, launch: impl Fn() -> kernpak::Result<()>) -> Outcome
     let mut counts = Vec::new();
     while counts.last() != Some(&0) {
         assert!(counts.len() < 12, "every run allocates: {counts:?}");
-        let before = ALLOCATIONS.get();
-        (0..600).try_for_each(|_| launch())?;
-        counts.push(ALLOCATIONS.get() - before);
+        let (launched, count) = kernpak_allocations::count(|| (0..600).try_for_each(|_| launch()));
+        launched?;
+        counts.push(count);
         stream.synchronize()?;
     }
     assert!(counts[0] > 0, "the first launch builds the kernel, yet nothing was counted");

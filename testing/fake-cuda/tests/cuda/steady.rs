@@ -1,40 +1,13 @@
 //! What a launch costs once its kernel has run.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use crate::*;
-
-/// Counts each thread's allocations. The fake is another library, whose own do not come here.
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-// SAFETY: it passes everything on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
 
 /// The calls of one more `launch`, which must allocate nothing although the first did.
 #[track_caller]
 fn steady_calls(fake: &Fake, launch: impl Fn() -> kernpak::Result<()>) -> String {
     let allocations = || {
         fake.take_calls();
-        let before = ALLOCATIONS.get();
-        launch().unwrap();
-        ALLOCATIONS.get() - before
+        kernpak_allocations::count(|| launch().unwrap()).1
     };
     assert_ne!(allocations(), 0);
     assert_eq!((0..20).map(|_| allocations()).sum::<usize>(), 0);

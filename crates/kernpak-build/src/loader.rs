@@ -125,6 +125,11 @@ impl<'a> Loader<'a> {
             return Ok(Rc::clone(loaded));
         }
         let loaded = Rc::new(Loaded::new(path, &make(self)?, &mut self.images)?);
+        for point in loaded.images().flat_map(|stored| &stored.image.entries) {
+            for warning in &point.warnings {
+                self.warn(path, format_args!("in `{}`, {warning}", point.entry.name));
+            }
+        }
         self.cache.insert(key, Rc::clone(&loaded));
         Ok(loaded)
     }

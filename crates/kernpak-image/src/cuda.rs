@@ -41,6 +41,7 @@ pub(crate) fn entry_point(entry: Entry, mut params: Vec<Type>, mut reaches_out: 
     }
     EntryPoint {
         entry,
+        warnings: Vec::new(),
         slots: params.into_iter().map(|ty| Slot::new(None, ty, Place::Parameter)).collect(),
         aliases,
         writes: Vec::new(),

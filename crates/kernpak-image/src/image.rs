@@ -48,6 +48,8 @@ pub struct EntryPoint {
     /// device global, or an address loaded from memory. A cubin shows only whether it has such
     /// globals, and not which kernels use them.
     pub effects: Effects,
+    /// What is legal but most often a mistake, each as a clause: a buffer whose elements are padded.
+    pub warnings: Vec<String>,
 }
 
 /// An entry point that cannot run as a compute kernel over buffers.

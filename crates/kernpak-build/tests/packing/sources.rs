@@ -123,3 +123,24 @@ fn slang_keeps_its_entry_point_names() {
     assert_eq!(join(&scale.params), "x: in f32*, y: inout f32*, by: f32, n: u32");
     assert_eq!(images(&scale.variants[0]), "vulkan1.2 spirv");
 }
+
+#[test]
+fn a_buffer_of_padded_items_gets_a_warning() {
+    let folder = Folder::new();
+    let warnings = |layout: &str, member: &str| {
+        let source = format!(
+            "#version 450\nlayout({layout}, binding = 0) buffer X {{ {member}; }};\nvoid main() {{}}\n"
+        );
+        folder.write("k.comp", source).warnings(&["k.comp"]).concat()
+    };
+    for (layout, member, bytes) in
+        [("std140", "float x[]", 4), ("std430", "vec3 x[]", 12), ("std140", "vec2 x[][3]", 8)]
+    {
+        let start = format!("k.comp: in `main`, the items of `x` have {bytes} bytes but lie 16 apart");
+        let found = warnings(layout, member);
+        assert!(found.starts_with(&start), "{member}: {found}");
+    }
+    for member in ["float x[]", "vec4 x[]", "float x[][3]", "mat2 x[]", "vec3 x", "vec3 x[2]; uint n"] {
+        assert_eq!(warnings("std430", member), "", "{member}");
+    }
+}

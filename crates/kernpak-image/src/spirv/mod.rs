@@ -155,8 +155,8 @@ impl<'a> Analysis<'a> {
         entry.block = Some(axes.map(|axis| axis.size.unwrap_or(1)));
         entry.block_ids = axes.map(|axis| axis.spec_id);
         entry.needs.shared_bytes = sizes::shared_bytes(self.module, &self.fixed_types, &reach);
-        let slots::Interface { slots, writes, effects } = slots::interface(self, &reach)?;
-        Ok(EntryPoint { entry, slots, aliases: Vec::new(), writes, effects })
+        let slots::Interface { slots, writes, effects, warnings } = slots::interface(self, &reach)?;
+        Ok(EntryPoint { entry, slots, aliases: Vec::new(), writes, effects, warnings })
     }
 }
 

@@ -97,6 +97,7 @@ pub(super) struct Interface {
     pub(super) slots: Vec<Slot>,
     pub(super) writes: Vec<usize>,
     pub(super) effects: Effects,
+    pub(super) warnings: Vec<String>,
 }
 
 /// What declarations and code say about one buffer.
@@ -123,8 +124,14 @@ impl Evidence {
 pub(super) fn interface(analysis: &Analysis<'_>, reach: &Reach) -> Result<Interface, Failure> {
     let resources = Resources::new(analysis.module, reach)?;
     let flow = Flow::new(analysis.module, &analysis.constants, &analysis.types, reach);
-    let mut builder =
-        Builder { analysis, flow: &flow, slots: Vec::new(), writes: Vec::new(), addresses: Vec::new() };
+    let mut builder = Builder {
+        analysis,
+        flow: &flow,
+        slots: Vec::new(),
+        writes: Vec::new(),
+        addresses: Vec::new(),
+        warnings: Vec::new(),
+    };
     for (&binding, variables) in &resources.storage {
         builder.storage(binding, variables);
     }
@@ -147,7 +154,7 @@ pub(super) fn interface(analysis: &Analysis<'_>, reach: &Reach) -> Result<Interf
     let is_slot = |part: &Part| builder.addresses.iter().any(|address| part.contains(address));
     let stays_within = !flow.accessed.is_untraced() && flow.accessed.parts.iter().all(is_slot);
     let effects = if stays_within { Effects::Arguments } else { Effects::Any };
-    Ok(Interface { slots: builder.slots, writes: builder.writes, effects })
+    Ok(Interface { slots: builder.slots, writes: builder.writes, effects, warnings: builder.warnings })
 }
 
 struct Builder<'a> {
@@ -157,6 +164,7 @@ struct Builder<'a> {
     writes: Vec<usize>,
     /// The members that became buffer slots.
     addresses: Vec<Part>,
+    warnings: Vec<String>,
 }
 
 impl Builder<'_> {
@@ -185,6 +193,7 @@ impl Builder<'_> {
             .iter()
             .min_by_key(|variable| variable.inst.offset)
             .and_then(|variable| self.buffer_name(variable));
+        variables.iter().for_each(|variable| self.note_padding(name.as_deref(), variable.ty));
         let ty = Type::pointer(access.unwrap_or_default(), element);
         self.push(Slot::new(name, ty, Place::Storage { set, binding, min_bytes }), written);
     }
@@ -204,9 +213,22 @@ impl Builder<'_> {
                 || maybe_written.parts.iter().any(|found| found.contains(&part)),
             written: written.parts.contains(&part),
         };
+        self.note_padding(name.as_deref(), pointee);
         let ty = Type::pointer(evidence.access(), self.analysis.types.element(pointee));
         self.push(Slot::new(name, ty, place), evidence.written);
         self.addresses.push(part);
+    }
+
+    /// The next slot's type will say `f32*`, which hides that a dense array of those does not fit it.
+    fn note_padding(&mut self, name: Option<&str>, ty: u32) {
+        let types = &self.analysis.types;
+        if let Some((bytes, stride)) = types.element(ty).and_then(|_| types.padding(ty)) {
+            let buffer = name.map_or(format!("slot {}", self.slots.len()), |name| format!("`{name}`"));
+            self.warnings.push(format!(
+                "the items of {buffer} have {bytes} bytes but lie {stride} apart, so its argument must be \
+                 padded to match; std140 pads every array, and std430 those of three-component vectors"
+            ));
+        }
     }
 
     fn push(&mut self, slot: Slot, written: bool) {

@@ -198,6 +198,20 @@ impl Types {
         }
     }
 
+    /// The size and stride of the first array whose items have gaps between them, in a type that
+    /// has an [`element`](Self::element).
+    pub(super) fn padding(&self, ty: u32) -> Option<(u64, u32)> {
+        match &self.get(ty).shape {
+            Shape::Struct(members) => self.padding(members.first()?.ty),
+            &Shape::Array { element, stride, .. } => self.padding(element).or_else(|| {
+                let (bytes, stride) = (self.bytes(element), stride?);
+                // An item's size is zero if a specialization constant decides it.
+                (1..stride.into()).contains(&bytes).then_some((bytes, stride))
+            }),
+            _ => None,
+        }
+    }
+
     fn describe(&self, shape: Shape) -> TypeInfo {
         let parts = match shape {
             Shape::Vector { element, count } | Shape::Matrix { column: element, count } => {

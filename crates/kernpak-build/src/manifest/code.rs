@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use kernpak_image::EntryPoint;
-use kernpak_package::{Format, did_you_mean};
+use kernpak_package::{Format, Type, did_you_mean};
 
 use super::document::{Located, Position};
 use super::spec::VariantSpec;
-use crate::compile::{Language, Options};
+use crate::compile::{Goal, Language, Options};
 use crate::error::list;
 use crate::input::{self, Input};
 use crate::loader::{Loaded, Loader};
@@ -42,6 +42,8 @@ struct Files {
     triton: Option<Triton>,
     /// Whether some were compiler output, among which `targets` selects.
     precompiled: bool,
+    /// A CUDA source that was compiled to cubins alone, and a goal that would give its PTX.
+    without_ptx: Option<(PathBuf, Goal)>,
     specialized: bool,
 }
 
@@ -88,6 +90,9 @@ pub(super) fn find(
     let mut routine = Routine::new(&usable(points, symbol, first.at)?).map_err(|e| first.at.error(e))?;
     if let Some(triton) = &files.triton {
         triton.refine(&mut routine).map_err(|problem| first.at.error(problem))?;
+    }
+    if let Some((path, goal)) = &files.without_ptx {
+        adopt_ptx_types(loader, path, *goal, symbol, &mut routine)?;
     }
     let labels = files.triton.as_ref().map_or_else(|| labels(first.value, symbol), |t| t.labels().to_vec());
     let mut found = Found { routine, triton: files.triton, labels, specialized: files.specialized };
@@ -136,6 +141,10 @@ impl Files {
             options.overrides = overrides(spec)?;
             self.specialized = true;
         }
+        if language == Language::Cuda && spec.targets.iter().all(|goal| !goal.value.ptx) {
+            self.without_ptx =
+                spec.targets.first().map(|goal| (path.into(), Goal { ptx: true, ..goal.value }));
+        }
         let goals = spec.targets.iter().map(|goal| Some(goal.value));
         for goal in goals.chain(spec.targets.is_empty().then_some(None)) {
             options.goal = goal;
@@ -143,6 +152,34 @@ impl Files {
         }
         Ok(())
     }
+}
+
+/// A cubin gives only the widths of an `extern "C"` kernel's slots. PTX tells floats from integers,
+/// so it is compiled for that alone.
+fn adopt_ptx_types(
+    loader: &mut Loader<'_>,
+    path: &Path,
+    goal: Goal,
+    symbol: &str,
+    routine: &mut Routine,
+) -> Result<(), Error> {
+    if !routine.slots.iter().any(|slot| matches!(slot.ty, Type::Unknown(_))) {
+        return Ok(());
+    }
+    // The compiler has already given its warnings, for the cubin.
+    let warnings = loader.warnings.len();
+    let ptx = loader.compile(path, Language::Cuda, &Options { goal: Some(goal), ..Options::default() })?;
+    loader.warnings.truncate(warnings);
+    let point = ptx.images().find_map(|stored| stored.entry_point(symbol));
+    for (slot, known) in routine.slots.iter_mut().zip(point.iter().flat_map(|point| &point.slots)) {
+        // PTX shows a `__half` as a struct, which would refuse a scalar that suits it.
+        if !matches!(known.ty, Type::Struct(_))
+            && let Some(ty) = slot.ty.unify(&known.ty)
+        {
+            slot.ty = ty;
+        }
+    }
+    Ok(())
 }
 
 fn only_kernel(folder: &Path) -> Result<PathBuf, Error> {

@@ -144,3 +144,13 @@ fn a_buffer_of_padded_items_gets_a_warning() {
         assert_eq!(warnings("std430", member), "", "{member}");
     }
 }
+
+#[test]
+fn cuda_built_as_cubins_alone_still_tells_floats_from_integers() {
+    let folder = Folder::new();
+    folder.write("k.cu", "extern \"C\" __global__ void k(float a, float *y, int n) { y[n] = a; }\n");
+    let keys = "file = 'k.cu'\ntargets = 'sm_80'\nparams = ['a: f32', 'y: out f32[n]']\nargs = ";
+    assert_eq!(images(&folder.kernel(&format!("{keys}['a', 'y', 'n']")).variants[0]), "sm_80 cubin");
+    let fault = folder.fault(&format!("{keys}['n', 'y', 'a']"));
+    assert!(fault.contains("`n` is an integer, but the binary's slot 0 takes f32"), "{fault}");
+}

@@ -1,7 +1,7 @@
 //! Joins a variant's keys to its code, and remembers where each part of the result was written.
 
 use kernpak_package::{
-    Binding, BufferType, ContractError, DType, Expr, Grid, Param, Part, Slot, Type, Variant,
+    Access, Binding, BufferType, ContractError, DType, Expr, Grid, Param, Part, Slot, Type, Variant,
 };
 
 use super::args::{Bindings, Matcher};
@@ -26,6 +26,10 @@ impl<'a> Origins<'a> {
             Some((_, at, false)) => *at,
             None => self.whole,
         }
+    }
+
+    fn place(&self, part: Part) -> Position<'a> {
+        self.parts.iter().find(|(known, ..)| *known == part).map_or(self.whole, |(_, at, _)| *at)
     }
 
     fn one<T: Clone>(&mut self, part: Part, item: Option<&Located<'a, T>>) -> Option<T> {
@@ -93,7 +97,30 @@ pub(super) fn bind<'a>(
         check_settings(spec, &variant)?;
         scale_grid(spec, triton, &mut variant, &mut origins)?;
     }
+    for (param, slot) in signature.params.iter().filter_map(|param| unwritten_output(&variant, param)) {
+        let message =
+            format!("`{param}` is an output, but it goes in slot {slot}, which the code only reads");
+        warnings.push(origins.place(Part::Arg(slot)).warning(message));
+    }
     Ok((variant, origins))
+}
+
+/// The parameter's name and first slot, if it is to be written and yet no slot of its own can do that.
+///
+/// Two pointers in each other's slots show in no other way, where the code does not prove its writes.
+fn unwritten_output<'a>(variant: &Variant, param: &'a Param) -> Option<(&'a str, usize)> {
+    let access = |ty: &Type| if let Type::Buffer(buffer) = ty { Some(buffer.access) } else { None };
+    access(&param.ty).filter(|access| matches!(access, Access::Out | Access::InOut))?;
+    let passes = |binding: &Binding| match binding {
+        Binding::Value(expr) => expr.as_name() == Some(&param.name),
+        Binding::Raw(name) => *name == param.name,
+        Binding::TensorMap(map) => map.buffer == param.name,
+        _ => false,
+    };
+    let slots = variant.slots.iter().zip(&variant.args).enumerate();
+    let mut own = slots.filter(|(_, (_, binding))| passes(binding));
+    let (first, _) = own.clone().next()?;
+    own.all(|(_, (slot, _))| access(&slot.ty) == Some(Access::In)).then_some((&param.name, first))
 }
 
 fn bindings<'a>(

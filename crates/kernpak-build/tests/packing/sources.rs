@@ -154,3 +154,18 @@ fn cuda_built_as_cubins_alone_still_tells_floats_from_integers() {
     let fault = folder.fault(&format!("{keys}['n', 'y', 'a']"));
     assert!(fault.contains("`n` is an integer, but the binary's slot 0 takes f32"), "{fault}");
 }
+
+#[test]
+fn an_output_in_a_slot_that_is_only_read_gets_a_warning() {
+    let folder = Folder::new();
+    folder.write("k.cu", "__global__ void k(const float *x, float *y) { *y = *x; }\n");
+    let warnings = |y: &str, args: &str| {
+        let keys = format!("file = 'k.cu'\nparams = ['x: in f32[1]', 'y: {y} f32[1]']\nargs = {args}");
+        folder.write("k.toml", format!("[kernel.k]\n{keys}")).warnings(&["k.toml"]).concat()
+    };
+    assert_eq!(warnings("out", "['x', 'y']"), "");
+    assert_eq!(warnings("inout", "['y', 'y']"), "");
+    let crossed = warnings("out", "['y', 'x']");
+    let message = "k.toml:4:10: `y` is an output, but it goes in slot 0, which the code only reads";
+    assert!(crossed.starts_with(message), "{crossed}");
+}

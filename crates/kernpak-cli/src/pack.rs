@@ -1,13 +1,14 @@
 //! `kpk pack`.
 
+use std::fs;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kernpak_build::Packer;
-use kernpak_package::{Package, write_atomically};
+use kernpak_package::{Error, Package, write_atomically};
 
 use crate::terminal::{self, Progress};
-use crate::text;
+use crate::{Usage, text};
 
 /// Pack manifests, compiler output, sources or other packages into one file
 ///
@@ -30,6 +31,7 @@ pub struct Pack {
 
 impl Pack {
     pub fn execute(self) -> Result<()> {
+        self.spare_inputs()?;
         let mut warnings = Vec::new();
         let bytes = self.pack(&mut warnings);
         terminal::warn(&warnings);
@@ -39,6 +41,20 @@ impl Pack {
         let kernels = text::count(package.kernel_names()?.len(), "kernel");
         let size = text::size(package.stored_bytes());
         terminal::line(format_args!("packed {kernels} into {} ({size})", self.output.display()))
+    }
+
+    /// A package may be packed again in place. Any other input would be lost.
+    fn spare_inputs(&self) -> Result<()> {
+        let Ok(output) = fs::canonicalize(&self.output) else { return Ok(()) };
+        let is_input =
+            self.inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|path| path == output));
+        ensure!(
+            !(is_input
+                && output.is_file()
+                && matches!(Package::open(&output), Err(Error::NotAPackage { .. }))),
+            Usage(format!("{} is an input, and would be lost; give -o another name", self.output.display()))
+        );
+        Ok(())
     }
 
     /// The warnings are given on failure too, since they may explain it.

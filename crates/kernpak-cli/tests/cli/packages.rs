@@ -95,3 +95,11 @@ fn every_command_names_a_file_that_it_cannot_read() {
         }
     }
 }
+
+#[test]
+fn an_input_is_not_replaced_by_its_package() {
+    let sandbox = Sandbox::new();
+    sandbox.write("ramp.spv", sandbox.read("data/ramp.spv"));
+    sandbox.kpk("pack ramp.spv -o ./ramp.spv").fails(2, "./ramp.spv is an input, and would be lost");
+    assert_eq!(sandbox.read("ramp.spv"), sandbox.read("data/ramp.spv"));
+}

@@ -21,7 +21,7 @@ pub struct Check {
     #[arg(long = "target", value_name = "T[,T]", value_delimiter = ',', required = true)]
     targets: Vec<Target>,
     /// The CUDA version that the driver supports, such as 12.4 [default: new enough for any code]
-    #[arg(long, value_name = "V")]
+    #[arg(long, value_name = "V", value_parser = cuda_version)]
     driver: Option<Version>,
 }
 
@@ -48,6 +48,14 @@ impl Check {
         ensure!(gaps.is_empty(), gaps.join("\nerror: "));
         Ok(())
     }
+}
+
+/// A driver's own number, such as 550.54, would pass for a CUDA version that runs everything.
+fn cuda_version(text: &str) -> Result<Version, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|version: &Version| version.major < 100)
+        .ok_or("wanted a CUDA version such as 12.4, which nvidia-smi shows beside the driver's own number")
 }
 
 fn assumptions(profile: &Profile) -> String {

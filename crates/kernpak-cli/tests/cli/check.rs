@@ -56,3 +56,11 @@ fn variants_that_must_be_named_are_noted() {
         .prints("softmax needs a launch to name one of softmax, softmax_triton_3.9")
         .prints("runs if named when `aligned(out, 16)` and `aligned(x, 16)`");
 }
+
+#[test]
+fn a_drivers_own_number_is_not_taken_for_a_cuda_version() {
+    for driver in ["550", "550.54", "550.54.15"] {
+        let line = format!("check samples/nvcc/kernels.ptx --target sm_80 --driver {driver}");
+        Sandbox::new().kpk(&line).fails(2, "wanted a CUDA version such as 12.4");
+    }
+}

@@ -26,7 +26,7 @@ fn wrong_usage_is_status_2() {
         ("extract ops.kpk", "--output"),
         ("check ops.kpk", "--target"),
         ("check ops.kpk --target gfx942", "`gfx942` is not a target"),
-        ("check ops.kpk --target sm_90 --driver new", "`new` is not a version"),
+        ("check ops.kpk --target sm_90 --driver new", "wanted a CUDA version such as 12.4"),
         ("run ops.kpk", "<KERNEL>"),
         ("run ops.kpk saxpy -3 --gird 4", "'--grid'"),
         ("run ops.kpk saxpy -3 -x", "'-x'"),

@@ -97,7 +97,13 @@ impl FromStr for Expr {
         match text[end..].trim_start() {
             "" => Ok(expr),
             rest => {
-                let hint = if rest.starts_with('=') { "; to compare, write `==`" } else { "" };
+                let hint = match rest.split([' ', '(']).next() {
+                    _ if rest.starts_with('=') => "; to compare, write `==`",
+                    Some("and") => "; write `&&`",
+                    Some("or") => "; write `||`",
+                    _ if rest.starts_with(',') => "; give each expression its own string, in a list",
+                    _ => "",
+                };
                 Err(SyntaxError::new(text.len() - rest.len(), format!("unexpected `{rest}`{hint}")))
             }
         }

@@ -153,6 +153,9 @@ fn mistakes_are_named_and_placed() {
     for (text, offset, message) in [
         ("a +", 3, "expected a number, a name or `(`, found the end"),
         ("a = 1", 2, "unexpected `= 1`; to compare, write `==`"),
+        ("a > 1 and b > 1", 6, "unexpected `and b > 1`; write `&&`"),
+        ("a > 1 or(b > 1)", 6, "unexpected `or(b > 1)`; write `||`"),
+        ("a, b", 1, "unexpected `, b`; give each expression its own string, in a list"),
         ("0 < a < 9", 6, "comparisons do not chain; join them with `&&`"),
         ("a > 1 && b % 2", 9, "`b % 2` is an integer, but true or false is needed here"),
         ("1 + cidv(a, 2)", 4, "unknown function `cidv`; did you mean `cdiv`?"),

@@ -276,7 +276,7 @@ mod tests {
     fn small_floats_round_to_even_and_refuse_to_overflow() {
         let encode = |value, dtype| Number::Float(value).encode(dtype);
         assert_eq!(encode(2049.0, DType::F16), Some(0x6800));
-        assert_eq!(encode(2049.000_000_1, DType::F16), Some(0x6801));
+        assert_eq!(encode(2_049.000_000_1, DType::F16), Some(0x6801));
         assert_eq!(encode(65519.0, DType::F16), Some(0x7bff));
         assert_eq!(encode(65520.0, DType::F16), None);
         assert_eq!(encode(448.0, DType::F8E4M3), Some(0x7e));

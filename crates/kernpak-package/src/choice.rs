@@ -4,9 +4,7 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use crate::contract::ContractError;
-use crate::model::{
-    Backend, Binding, Code, Format, Grid, Kernel, Place, Portability, Sm, Target, Variant, Version,
-};
+use crate::model::{Backend, Code, Format, Kernel, Place, Portability, Sm, Target, Variant, Version};
 use crate::plan::{Fill, Formula, Scope, VariantPlan, volume};
 use crate::profile::{PROPERTIES, Profile};
 
@@ -206,17 +204,7 @@ impl Judge<'_> {
         if self.device.name.is_none() {
             return Ok(());
         }
-        let variant = self.variant;
-        let grid = variant.grid.iter().flat_map(|(Grid::Groups(exprs) | Grid::Threads(exprs))| exprs);
-        let bound = variant.args.iter().flat_map(|binding| match binding {
-            Binding::Value(expr) => std::slice::from_ref(expr),
-            Binding::Scratch(scratch) => std::slice::from_ref(&scratch.bytes),
-            Binding::TensorMap(map) => &map.tile[..],
-            Binding::Raw(_) | Binding::Null => &[],
-        });
-        let sizes = variant.block.iter().chain(&variant.cluster).flatten().chain(&variant.shared);
-        let exprs = variant.when.iter().chain(grid).chain(bound).chain(sizes).chain(variant.spec.values());
-        let mut names = exprs.flat_map(|expr| expr.names());
+        let mut names = self.plan.formulas().flat_map(|formula| formula.source.names());
         match names.find(|name| PROPERTIES.contains(name) && self.device.property(name).is_none()) {
             Some(name) => Err(format!("needs `{name}`, which the device does not report")),
             None => Ok(()),

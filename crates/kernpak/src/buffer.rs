@@ -7,7 +7,7 @@ use std::sync::Arc;
 use kernpak_package::DType;
 
 use crate::backend::{Memory, Span};
-use crate::layout::Layout;
+use crate::layout::{Key, Layout};
 use crate::order::Resource;
 use crate::{Device, Error, Result};
 
@@ -22,6 +22,7 @@ pub struct Buffer {
     /// What a pointer to it holds. Without `addressable` it is only the offset, which still tells its alignment.
     pub(crate) address: u64,
     pub(crate) addressable: bool,
+    pub(crate) key: Key,
     pub(crate) layout: Layout,
 }
 
@@ -50,6 +51,7 @@ impl Buffer {
             span: memory.span.part(0, layout.bytes),
             address: memory.address.unwrap_or(memory.span.start),
             addressable: memory.address.is_some(),
+            key: Key::new(&layout, memory.address.is_some()),
             layout,
         }
     }
@@ -137,6 +139,7 @@ impl Buffer {
         Self {
             span: self.span.part(skipped, layout.bytes),
             address: self.address + skipped,
+            key: Key::new(&layout, self.addressable),
             layout,
             ..self.clone()
         }

@@ -59,7 +59,7 @@ impl Kernel {
     #[inline(never)]
     fn launch_slice(&self, stream: &Stream, args: &[Arg<'_>]) -> Result<()> {
         match self.find_plan(stream) {
-            Some(plan) => plan.launch(stream, args),
+            Some(plan) => plan.launch(stream, None, args),
             None => Err(self.not_there(stream)),
         }
     }
@@ -78,7 +78,12 @@ impl Kernel {
         geometry: &Geometry,
         args: impl Args,
     ) -> Result<()> {
-        args.with(|args| self.plan(stream)?.launch_unchecked(stream, geometry, args))
+        args.with(|args| self.launch_slice_with(stream, geometry, args))
+    }
+
+    #[inline(never)]
+    fn launch_slice_with(&self, stream: &Stream, geometry: &Geometry, args: &[Arg<'_>]) -> Result<()> {
+        self.plan(stream)?.launch(stream, Some(geometry), args)
     }
 
     /// The label of the variant that these arguments would get. Nothing is launched.
@@ -94,7 +99,7 @@ impl Kernel {
 
     #[inline]
     fn find_plan(&self, stream: &Stream) -> Option<&Plan> {
-        self.plans.iter().find(|plan| plan.device == stream.device)
+        self.plans.iter().find(|plan| *plan.device() == stream.device)
     }
 
     fn plan(&self, stream: &Stream) -> Result<&Plan> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::{Bound, RangeBounds};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use kernpak_package::{DType, MAX_RANK};
 
@@ -17,6 +18,39 @@ impl Form {
 
     pub fn new(dtype: DType, rank: u8, dense: bool) -> Self {
         Self(u32::from_le_bytes([dtype as u8, rank, dense.into(), 0]))
+    }
+}
+
+/// Two buffers with equal keys are alike in all but their device and address.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Key([u64; 2]);
+
+impl Key {
+    #[inline]
+    pub fn digest(self) -> u64 {
+        self.0[0] ^ self.0[1]
+    }
+
+    /// A dense layout is spelled out in the key, if it fits. Any other gets a key of its own.
+    pub fn new(layout: &Layout, addressable: bool) -> Self {
+        static UNIQUE: AtomicU64 = AtomicU64::new(0);
+        let bits = 112 / u32::from(layout.rank.max(1));
+        let sizes = layout.shape().iter().try_fold(0_u128, |sizes, &size| {
+            ((size as u128) < 1 << bits).then_some(sizes << bits | size as u128)
+        });
+        // Being dense is not enough: it says nothing of the stride of an axis with one element.
+        let is_plain = layout.has_row_major_strides();
+        match sizes.filter(|_| is_plain) {
+            Some(sizes) => {
+                let form = u16::from_le_bytes([
+                    layout.dtype as u8,
+                    layout.rank << 2 | u8::from(addressable) << 1 | 1,
+                ]);
+                let key = sizes << 16 | u128::from(form);
+                Self([key as u64, (key >> 64) as u64])
+            }
+            None => Self([0, UNIQUE.fetch_add(1, Ordering::Relaxed)]),
+        }
     }
 }
 
@@ -93,6 +127,14 @@ impl Layout {
     #[inline]
     pub fn first_two_sizes(&self) -> [i64; 2] {
         [self.shape[0] as i64, self.shape[1] as i64]
+    }
+
+    fn has_row_major_strides(&self) -> bool {
+        let mut step = 1_usize;
+        self.shape().iter().zip(self.strides()).rev().all(|(size, stride)| {
+            let next = step.saturating_mul((*size).max(1));
+            *stride == std::mem::replace(&mut step, next)
+        })
     }
 
     pub fn require_dense(&self, action: &str) -> Result<()> {
@@ -183,6 +225,24 @@ mod tests {
         assert_eq!(matrix.transpose(0, 1).unwrap().to_string(), "f32[6, 4] strides[1, 6]");
         assert!(Layout::dense(DType::F32, &[1, 6]).unwrap().transpose(0, 1).unwrap().dense);
         assert_eq!(Layout::dense(DType::F64, &[]).unwrap().bytes, 8);
+    }
+
+    #[test]
+    fn keys_are_equal_only_for_equal_layouts() {
+        let dense = |dtype, shape: &[usize]| Layout::dense(dtype, shape).unwrap();
+        let matrix = dense(DType::F32, &[1, 6]);
+        assert_eq!(Key::new(&matrix, true), Key::new(&matrix, true));
+        let others = [
+            dense(DType::I32, &[1, 6]),
+            dense(DType::F32, &[6]),
+            dense(DType::F32, &[6, 1]),
+            dense(DType::F32, &[0, 1, 6]),
+            dense(DType::F32, &[0, (1 << 56) + 6]),
+            Layout::strided(DType::F32, &[1, 6], &[9, 1]).unwrap(),
+        ];
+        for key in others.iter().map(|other| Key::new(other, true)).chain([Key::new(&matrix, false)]) {
+            assert_ne!(key, Key::new(&matrix, true));
+        }
     }
 
     #[test]

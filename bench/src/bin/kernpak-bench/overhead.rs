@@ -45,20 +45,30 @@ pub fn run(ops: &Ops, report: &mut Report) -> Result {
     let device = options.open(Backend::Cuda, 0)?;
     let (saxpy, stream) = (&ops.saxpy(&device)?, &device.stream()?);
 
-    let contender = |name, length| -> Result<Contender<'_, 2>> {
-        let (x, y) = (device.empty(DType::F32, &[length])?, device.empty(DType::F32, &[length])?);
+    // Each takes its lengths in turn.
+    let contender = |name, lengths: &[usize]| -> Result<Contender<'_, 2>> {
+        let buffer = |length: &usize| device.empty(DType::F32, &[*length]);
+        let pairs = lengths
+            .iter()
+            .map(|length| Ok((buffer(length)?, buffer(length)?)))
+            .collect::<Result<Vec<_>>>()?;
         let round = move || {
-            let before = ALLOCATIONS.get();
-            let launch = |_| black_box(saxpy).launch(black_box(stream), black_box((2.5_f32, &x, &y)));
-            let time = seconds(|| Ok((0..LAUNCHES).try_for_each(launch)?))?;
+            let (before, mut calls) = (ALLOCATIONS.get(), pairs.iter().cycle().take(LAUNCHES));
+            let launch =
+                |(x, y): &(_, _)| black_box(saxpy).launch(black_box(stream), black_box((2.5_f32, x, y)));
+            let time = seconds(|| Ok(calls.try_for_each(launch)?))?;
             Ok([time * 1e9 / LAUNCHES as f64, (ALLOCATIONS.get() - before) as f64])
         };
         Ok((name, Box::new(round)))
     };
-    let mut contenders =
-        [contender("saxpy, guarded first variant", LENGTH)?, contender("saxpy, second variant", LENGTH + 1)?];
+    let mut contenders = [
+        contender("guarded first variant", &[LENGTH; 16])?,
+        contender("second variant", &[LENGTH + 1; 16])?,
+        contender("four lengths in turn", &[LENGTH, LENGTH + 1, LENGTH + 2, LENGTH + 4])?,
+        contender("no length seen lately", &(LENGTH..LENGTH + 16).collect::<Vec<_>>())?,
+    ];
     let results = medians(["ns", "allocations"], 51, &mut contenders)?;
-    report.at_most("ns for each launch, on the slower path", results[0][0].max(results[1][0]), 50.0);
-    report.at_most("allocations in 100,000 launches", results[0][1].max(results[1][1]), 0.0);
+    report.at_most("ns for each launch, on the slower variant", results[0][0].max(results[1][0]), 50.0);
+    report.at_most("allocations in 100,000 launches", results.iter().map(|row| row[1]).sum(), 0.0);
     Ok(())
 }

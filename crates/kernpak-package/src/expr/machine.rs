@@ -16,9 +16,9 @@ impl Register {
     /// The first register past those of signatures and of expressions' intermediate values.
     pub const FIRST_UNUSED: Self = Self(4000);
 
-    /// Where its low byte is in [`Registers::bytes`].
-    pub fn offset(self) -> usize {
-        usize::from(self.0) * 8
+    /// How many places after `earlier` it is.
+    pub fn since(self, earlier: Self) -> usize {
+        usize::from(self.0 - earlier.0)
     }
 
     /// The register `count` places further on.
@@ -57,18 +57,6 @@ impl Registers {
         // Parameters come first in the file, so this changes no index and spares the bounds check.
         let start = usize::from(first.0) % (REGISTER_COUNT / 2);
         self.0[start..start + values.len()].copy_from_slice(values);
-    }
-
-    /// All of them as bytes, which is how a driver reads arguments.
-    #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.0[..])
-    }
-
-    /// All of them as bytes.
-    #[inline]
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        bytemuck::cast_slice_mut(&mut self.0[..])
     }
 }
 
@@ -319,6 +307,17 @@ impl Program {
     /// The register that already holds the value, if there is one.
     pub fn as_register(&self) -> Option<Register> {
         Some(self.result.register).filter(|_| self.instructions.is_empty() && self.result.constant == 0)
+    }
+
+    /// The bits of `register` that its value can depend on.
+    pub fn bits_read(&self, register: Register) -> u64 {
+        let read = |instruction: &Instruction| match (instruction.opcode, instruction.right.as_constant()) {
+            (Opcode::Disjoint, Some(mask)) if instruction.left == register => mask as u64,
+            _ if instruction.left == register || instruction.right.register == register => u64::MAX,
+            _ => 0,
+        };
+        let as_result = if self.result.register == register { u64::MAX } else { 0 };
+        self.instructions.iter().map(read).fold(as_result, |all, bits| all | bits)
     }
 
     /// The same condition without the interpreter, if it has one of the usual forms.

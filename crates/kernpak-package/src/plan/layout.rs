@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use crate::model::{Place, Slot};
 
-/// Four of the largest uniform blocks that most drivers take. A stream has room for this much.
-const MOST_BYTES: u64 = 256 << 10;
+/// Far above any driver's limit; keeps a damaged record from asking for gigabytes.
+const MOST_BYTES: u64 = 4 << 20;
 /// Each may need some registers.
 const MOST_SLOTS: usize = 4096;
 

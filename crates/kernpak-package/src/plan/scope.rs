@@ -40,6 +40,14 @@ pub enum Input {
     Bytes { bytes: u32 },
 }
 
+impl Input {
+    /// Whether the kernel may write a buffer that is passed here.
+    #[inline]
+    pub fn may_write(&self) -> bool {
+        !matches!(self, Self::Buffer { writes: false, .. })
+    }
+}
+
 /// A dimension or a stride that must equal something else in the call.
 #[derive(Debug, Clone)]
 pub struct Constraint {

@@ -49,6 +49,20 @@ impl VariantPlan {
             .map_err(|error| error.within(kernel, Some(index)))
     }
 
+    /// Every expression in it.
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        let sizes =
+            [&self.grid, &self.block, &self.cluster].into_iter().flatten().flatten().chain(&self.shared);
+        let bound = self.fills.iter().flat_map(|fill| match fill {
+            Fill::Computed { value: formula, .. } | Fill::Scratch { bytes: formula, .. } => {
+                std::slice::from_ref(formula)
+            }
+            Fill::TensorMap { tile, .. } => &tile[..],
+            Fill::Bits(_) | Fill::Buffer { .. } | Fill::Bytes { .. } => &[],
+        });
+        self.guards.iter().chain(sizes).chain(bound).chain(self.spec.iter().map(|(_, _, formula)| formula))
+    }
+
     fn compile(kernel: &Kernel, variant: &Variant, scope: &Scope) -> Checked<Self> {
         check_back_end(variant)?;
         let mut guards = Vec::new();

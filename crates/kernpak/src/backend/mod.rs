@@ -16,10 +16,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kernpak_package::plan::{ArgumentLayout, BLOCK, CLUSTER, GRID, Register, Registers, SHARED};
+use kernpak_package::plan::ArgumentLayout;
 use kernpak_package::{Backend, Code, Fit, Format, TensorMap, Variant};
 
-use crate::launch::Frame;
 use crate::layout::Layout;
 use crate::{DeviceInfo, Error, OpenOptions, Result};
 
@@ -114,7 +113,7 @@ pub(crate) trait Queue: Any + Send {
     fn places_barriers(&self) -> bool;
 
     /// Enqueues one launch without allocating or looking anything up.
-    fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch<'_>) -> Result<()>;
+    fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch) -> Result<()>;
 
     /// Copies between spans of one length that do not overlap.
     fn copy(&mut self, from: Span, to: Span) -> Result<()>;
@@ -237,59 +236,22 @@ pub(crate) struct Touch {
 }
 
 /// One launch. No axis of its sizes is zero.
-pub(crate) struct Dispatch<'a> {
-    pub frame: &'a Frame,
-    /// Where the function's [`ArgumentLayout`] starts among the registers' bytes.
-    pub start: usize,
+#[derive(Default)]
+pub(crate) struct Dispatch {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    /// Meant only for a variant or code that has clusters.
+    pub cluster: [u32; 3],
     /// Whether it may start before the launch ahead of it has ended.
     pub dependent: bool,
-    pub touches_anything: bool,
-}
-
-impl Dispatch<'_> {
-    /// The storage buffers, in slot order, if the function has any.
-    #[inline]
-    pub fn storage(&self) -> &[Span] {
-        &self.frame.storage
-    }
-
-    /// All that it uses; `None` if that could be anything.
-    #[inline]
-    pub fn touched(&self) -> Option<&[Touch]> {
-        (!self.touches_anything).then_some(&self.frame.touched)
-    }
-
     /// The slots' values, as the function's [`ArgumentLayout`] places them.
-    #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        &self.frame.registers.bytes()[self.start..]
-    }
-
-    #[inline]
-    pub fn grid(&self) -> [u32; 3] {
-        axes(&self.frame.registers, GRID)
-    }
-
-    #[inline]
-    pub fn block(&self) -> [u32; 3] {
-        axes(&self.frame.registers, BLOCK)
-    }
-
-    /// Meant only for a variant or code that has clusters.
-    pub fn cluster(&self) -> [u32; 3] {
-        axes(&self.frame.registers, CLUSTER)
-    }
-
-    #[inline]
-    pub fn shared_bytes(&self) -> u32 {
-        self.frame.registers.get(SHARED) as u32
-    }
-}
-
-#[inline]
-pub(crate) fn axes(registers: &Registers, first: Register) -> [u32; 3] {
-    let axis = |axis| registers.get(first.plus(axis)) as u32;
-    [axis(0), axis(1), axis(2)]
+    pub bytes: Vec<u8>,
+    /// The storage buffers, in slot order.
+    pub storage: Vec<Span>,
+    /// All that it uses, unless it `touches_anything`.
+    pub touched: Vec<Touch>,
+    pub touches_anything: bool,
 }
 
 pub(crate) struct TensorMapRequest<'a> {

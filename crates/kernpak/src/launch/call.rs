@@ -1,6 +1,6 @@
 //! One call of a kernel, and what to say when its arguments are wrong.
 
-use kernpak_package::plan::{Constraint, Input, Registers, Scope};
+use kernpak_package::plan::{Constraint, Registers, Scope};
 use kernpak_package::{Kernel, Number, Scalar, Type};
 
 use super::Arg;
@@ -38,7 +38,7 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn buffers(&self) -> impl Iterator<Item = (&'a Buffer, bool)> + Clone + use<'a> {
         self.scope.inputs.iter().zip(self.args).filter_map(|(input, arg)| match arg {
-            Arg::Buffer(buffer) => Some((*buffer, !matches!(input, Input::Buffer { writes: false, .. }))),
+            Arg::Buffer(buffer) => Some((*buffer, input.may_write())),
             _ => None,
         })
     }

@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use kernpak_package::plan::{Formula, Registers, Test, VariantPlan};
+use kernpak_package::plan::{Formula, Scope, Test, VariantPlan};
 use kernpak_package::{Backend, Effects, Fit, Kernel, Variant};
 
 use super::call::Call;
-use super::fill::Slots;
+use super::fill::{Destination, Slots};
 use super::geometry::Given;
 use super::misfit::{Misfit, Problem, Stop};
 use super::recipe::{Bounds, Recipe};
@@ -36,8 +36,10 @@ pub(super) struct Built {
     pub function: Arc<dyn Function>,
     pub resource: Resource,
     pub slots: Slots,
+    /// Where each argument goes as it is, if a prepared launch can be given new ones.
+    pub routes: Option<Box<[Destination]>>,
     pub dependent: bool,
-    pub touches_anything: bool,
+    touches_anything: bool,
     /// For a launch that takes all its sizes from the contract.
     recipe: Recipe,
     /// For each choice of sizes that a caller gives, made when it is first needed.
@@ -60,22 +62,12 @@ impl Candidate {
         }
     }
 
-    /// Whether the simplest guards hold.
-    #[inline(always)]
-    pub fn may_fit(&self, registers: &Registers) -> bool {
-        self.tests.iter().all(|test| test.holds(registers))
+    #[inline]
+    pub fn built(&self) -> Option<&Built> {
+        self.built.get().map(Box::as_ref)
     }
 
-    /// The steady case of [`prepare`](Self::prepare), once [`may_fit`](Self::may_fit) holds. It
-    /// leaves the slots' steps to the caller.
-    #[inline(always)]
-    pub fn prepare_steadily(&self, registers: &mut Registers) -> Option<&Built> {
-        let built = self.built.get()?;
-        let fits = self.other_guards.iter().all(|guard| guard.program.run(registers) == Ok(1));
-        (fits && built.recipe.run(None, registers).is_ok()).then_some(built)
-    }
-
-    /// Readies `frame` for a launch of this variant.
+    /// Makes the frame's draft a launch of this variant.
     pub fn prepare<'a>(
         &'a self,
         call: &Call<'_>,
@@ -84,7 +76,7 @@ impl Candidate {
         frame: &mut Frame,
     ) -> Result<&'a Built, Stop<'a>> {
         let registers = &mut frame.registers;
-        let mut fits = self.may_fit(registers);
+        let mut fits = self.tests.iter().all(|test| test.holds(registers));
         for guard in &self.other_guards {
             fits = fits
                 && guard
@@ -98,22 +90,22 @@ impl Candidate {
         }
         let built = match self.built.get() {
             Some(built) => built,
-            None => self.build(call.kernel, site)?.map_err(Misfit::Refused)?,
+            None => self.build(call.kernel, call.scope, site)?.map_err(Misfit::Refused)?,
         };
         let recipe = given.map(Geometry::given).map_or(&built.recipe, |given| {
             built.given_recipes[given.index()]
                 .get_or_init(|| Recipe::new(&self.plan, &built.bounds, &built.slots, given).into())
         });
         recipe.run(given, registers).map_err(|failure| recipe.explain(failure, registers))?;
-        if built.slots.has_steps() {
-            built.slots.fill(call, frame)?;
-        }
+        built.slots.fill(call, registers, &mut frame.draft)?;
+        Recipe::store_sizes(registers, &mut frame.draft.dispatch);
+        frame.draft.dispatch.touches_anything = built.touches_anything;
         Ok(built)
     }
 
     /// Builds the first image that the driver takes. A failure that is not a refusal is not remembered.
     #[cold]
-    pub fn build(&self, kernel: &Kernel, site: &Site) -> Result<Result<&Built, &str>> {
+    pub fn build(&self, kernel: &Kernel, scope: &Scope, site: &Site) -> Result<Result<&Built, &str>> {
         let outcome =
             || self.built.get().map(|built| Ok(&**built)).or_else(|| Some(Err(self.refusal.get()?.as_str())));
         let _building = outcome().is_none().then(|| lock(&self.building));
@@ -123,7 +115,7 @@ impl Candidate {
         let variant = &kernel.variants[self.index];
         let mut refusals = Vec::new();
         for (position, fit) in &self.images {
-            match self.build_image(variant, *position, fit, site) {
+            match self.build_image(variant, *position, fit, scope, site) {
                 Ok(built) => return Ok(Ok(self.built.get_or_init(|| built.into()))),
                 Err(LoadError::Failed(error)) => return Err(error),
                 Err(LoadError::Refused(reason)) => {
@@ -140,13 +132,14 @@ impl Candidate {
         variant: &Variant,
         position: usize,
         fit: &Fit,
+        scope: &Scope,
         site: &Site,
     ) -> Result<Built, LoadError> {
         let (code, device) = (&variant.code[position], &site.device);
         let limits = &device.info().profile.limits;
         let slots = Slots::new(variant, &self.plan, limits);
         let function =
-            site.image(code)?.function(&FunctionRequest { variant, code, fit, layout: &slots.layout })?;
+            site.image(code)?.function(&FunctionRequest { variant, code, fit, layout: &self.plan.layout })?;
         let bounds = Bounds::new(&*function, &code.entry, fit, limits, device.backend() == Backend::Cuda);
         let bounds = bounds.map_err(LoadError::Refused)?;
         Ok(Built {
@@ -156,6 +149,7 @@ impl Candidate {
             touches_anything: variant.effects != Effects::Arguments,
             recipe: Recipe::new(&self.plan, &bounds, &slots, Given::default()),
             given_recipes: Default::default(),
+            routes: slots.routes(&scope.inputs),
             slots,
             bounds,
         })

@@ -1,25 +1,23 @@
 //! Gives each slot its value.
-//!
-//! CUDA takes a pointer to each parameter, so a value that is in a register stays there. Anything
-//! else is laid out in the bytes past the registers.
 
-use kernpak_package::plan::{ArgumentLayout, Fill, Formula, Register, Tape, VariantPlan};
+use kernpak_package::plan::{Fill, Formula, Input, Register, Registers, Tape, VariantPlan};
 use kernpak_package::{DType, Limits, Place, TensorMap, Variant};
 
+use super::Arg;
 use super::call::Call;
 use super::misfit::{Misfit, Stop};
 use super::recipe::{Reason, SPARE};
-use super::{Arg, Frame};
+use super::repeat::Prepared;
+use super::signature::value_register;
 use crate::backend::{Span, TensorMapRequest};
 
-/// Where the laid-out bytes start. The layout's limits keep the slots' registers below, and the bytes within.
-const AREA: usize = 248 << 10;
 const MOST_SCRATCH_BYTES: i64 = 1 << 48;
 const LARGEST_TILE: i64 = 256;
 
 /// Where a slot's value goes.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Destination {
+    Nowhere,
     Bytes { offset: usize, bytes: usize },
     Storage { position: usize, min_bytes: u64 },
 }
@@ -42,7 +40,6 @@ enum Step {
 
 pub(super) struct ScratchSlot {
     pub destination: Destination,
-    pub bytes: Register,
     pub zeroed: bool,
 }
 
@@ -51,9 +48,7 @@ pub(super) struct Slots {
     steps: Vec<(Step, Destination)>,
     pub scratch: Vec<ScratchSlot>,
     storage_count: usize,
-    /// Where the bytes that `layout` describes start.
-    pub start: usize,
-    pub layout: ArgumentLayout,
+    total_bytes: usize,
     computed: Vec<(Formula, Register, Computed)>,
     storage_alignment: u64,
     storage_bytes: u64,
@@ -61,13 +56,11 @@ pub(super) struct Slots {
 
 impl Slots {
     pub fn new(variant: &Variant, plan: &VariantPlan, limits: &Limits) -> Self {
-        let by_pointer = variant.slots.iter().any(|slot| slot.place == Place::Parameter);
         let mut slots = Self {
             steps: Vec::new(),
             scratch: Vec::new(),
             storage_count: 0,
-            start: if by_pointer { 0 } else { AREA },
-            layout: plan.layout.clone(),
+            total_bytes: plan.layout.total_bytes,
             computed: Vec::new(),
             storage_alignment: limits.storage_alignment,
             storage_bytes: limits.storage_bytes,
@@ -79,17 +72,10 @@ impl Slots {
                     slots.storage_count += 1;
                     Destination::Storage { position, min_bytes }
                 }
-                _ => Destination::Bytes { offset: AREA + position, bytes: slot.ty.bytes() as usize },
+                _ => Destination::Bytes { offset: position, bytes: slot.ty.bytes() as usize },
             };
-            match slots.step(fill, destination) {
-                Step::Copy(register) | Step::Buffer { address: register, .. } if by_pointer => {
-                    slots.layout.positions[index] = register.offset();
-                }
-                step => {
-                    slots.layout.positions[index] += if by_pointer { AREA } else { 0 };
-                    slots.steps.push((step, destination));
-                }
-            }
+            let step = slots.step(fill, destination);
+            slots.steps.push((step, destination));
         }
         slots
     }
@@ -108,7 +94,7 @@ impl Slots {
             }
             Fill::Scratch { ref bytes, zeroed } => {
                 self.computed.push((bytes.clone(), next, Computed::ScratchBytes));
-                self.scratch.push(ScratchSlot { destination, bytes: next, zeroed });
+                self.scratch.push(ScratchSlot { destination, zeroed });
                 Step::Scratch { bytes: next }
             }
             Fill::TensorMap { param, ref tile, ref map } => {
@@ -141,17 +127,32 @@ impl Slots {
         }
     }
 
-    /// Whether the tape leaves anything for [`fill`](Self::fill).
-    #[inline]
-    pub fn has_steps(&self) -> bool {
-        !self.steps.is_empty()
+    /// Where each argument goes as it is, unless one goes to several places.
+    pub fn routes(&self, inputs: &[Input]) -> Option<Box<[Destination]>> {
+        let route = |(index, input)| {
+            let mut found = self.steps.iter().filter(|(step, _)| match *step {
+                Step::Copy(register) => value_register(input) == Some(register),
+                Step::Buffer { param, .. } | Step::Bytes { param } => param == index,
+                Step::Scratch { .. } | Step::TensorMap { .. } => false,
+            });
+            let first = found.next().map_or(Destination::Nowhere, |(_, destination)| *destination);
+            found.next().is_none().then_some(first)
+        };
+        inputs.iter().enumerate().map(route).collect()
     }
 
-    /// Fills every slot but scratch, which is only checked: nothing may change before all checks pass.
-    #[inline(never)]
-    pub fn fill(&self, call: &Call<'_>, frame: &mut Frame) -> Result<(), Stop<'static>> {
-        frame.storage.resize(self.storage_count, Span::EMPTY);
-        let registers = &mut frame.registers;
+    /// Fills every slot but scratch, which is only sized: nothing may change before all checks pass.
+    pub fn fill(
+        &self,
+        call: &Call<'_>,
+        registers: &Registers,
+        prepared: &mut Prepared,
+    ) -> Result<(), Stop<'static>> {
+        let Prepared { dispatch, scratch_bytes, .. } = prepared;
+        dispatch.storage.resize(self.storage_count, Span::EMPTY);
+        dispatch.bytes.clear();
+        dispatch.bytes.resize(self.total_bytes, 0);
+        scratch_bytes.clear();
         for (step, destination) in &self.steps {
             match (step, *destination) {
                 (&Step::Buffer { param, .. }, Destination::Storage { position, min_bytes }) => {
@@ -163,7 +164,7 @@ impl Slots {
                         return Err(Misfit::Misaligned { param, offset, alignment }.into());
                     }
                     self.check_storage(Some(param), buffer.span.bytes, min_bytes)?;
-                    frame.storage[position] = buffer.span;
+                    dispatch.storage[position] = buffer.span;
                 }
                 (&Step::Buffer { param, .. }, _) if matches!(call.args[param], Arg::Buffer(buffer) if !buffer.addressable) =>
                 {
@@ -174,22 +175,26 @@ impl Slots {
                     Destination::Bytes { offset, bytes },
                 ) => {
                     let bits = registers.get(register) as u64;
-                    store(&mut registers.bytes_mut()[offset..offset + bytes], bits);
+                    store(&mut dispatch.bytes[offset..offset + bytes], bits);
                 }
                 (&Step::Bytes { param }, Destination::Bytes { offset, bytes }) => {
                     if let Arg::Bytes(given) = call.args[param] {
-                        registers.bytes_mut()[offset..offset + bytes].copy_from_slice(given);
+                        dispatch.bytes[offset..offset + bytes].copy_from_slice(given);
                     }
                 }
-                (&Step::Scratch { bytes }, Destination::Storage { min_bytes, .. }) => {
-                    self.check_storage(None, registers.get(bytes) as u64, min_bytes)?;
+                (&Step::Scratch { bytes }, _) => {
+                    let bytes = registers.get(bytes) as u64;
+                    if let Destination::Storage { min_bytes, .. } = *destination {
+                        self.check_storage(None, bytes, min_bytes)?;
+                    }
+                    scratch_bytes.push(bytes);
                 }
                 (Step::TensorMap { param, tile, map }, Destination::Bytes { offset, bytes }) => {
                     let sizes: [u32; 5] = std::array::from_fn(|axis| registers.get(tile.plus(axis)) as u32);
                     let encoded = tensor_map(*param, &sizes[..map.tile.len()], map, call)?;
-                    registers.bytes_mut()[offset..offset + bytes].copy_from_slice(&encoded);
+                    dispatch.bytes[offset..offset + bytes].copy_from_slice(&encoded);
                 }
-                // Scratch that is passed by address has no limit, and the contract's checks allow no other pairing.
+                // The contract's checks allow no other pairing.
                 _ => {}
             }
         }

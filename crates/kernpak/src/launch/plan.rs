@@ -1,25 +1,26 @@
 //! A kernel on one device: the launch path.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use kernpak_package::plan::{Input, Scope, VariantPlan};
+use kernpak_package::plan::{Fill, Input, Scope, VariantPlan};
 use kernpak_package::{Choice, Kernel};
 
 use super::call::Call;
 use super::candidate::{Built, Candidate};
 use super::misfit::Stop;
+use super::repeat::{Prepared, Subject};
 use super::signature::Signature;
 use super::{Arg, Frame, Geometry, scratch};
-use crate::backend::{Dispatch, Touch};
+use crate::backend::{Queue, Touch};
 use crate::module::Site;
 use crate::order::{LaneGuard, LaneState, Stamp, Use};
-use crate::{Device, DeviceInfo, Error, Result, Stream};
+use crate::{Buffer, Device, DeviceInfo, Error, Result, Stream};
 
 pub(crate) struct Plan {
-    pub device: Device,
+    subject: Subject,
     signature: Signature,
     candidates: Box<[Candidate]>,
-    scope: Scope,
     /// What the contract lacks for a launch to be safe.
     gap: Option<String>,
     kernel: Arc<Kernel>,
@@ -58,153 +59,160 @@ impl Plan {
             let images = images.iter().map(|((_, position), fit)| (*position, fit.clone())).collect();
             candidates.push(Candidate::new(index, VariantPlan::new(kernel, index, &scope)?, images));
         }
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let gap = find_gap(kernel, &scope, &candidates);
         let (kernel, site) = (Arc::clone(kernel), Arc::clone(site));
-        Ok(Self {
+        let masks =
+            (0..scope.inputs.len()).map(|param| bits_read(param, &scope, &candidates, info)).collect();
+        let signature = Signature::new(&scope);
+        let subject = Subject {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             device: site.device.clone(),
-            signature: Signature::new(&scope),
+            masks,
             scope,
-            candidates: candidates.into(),
-            gap,
-            kernel,
-            site,
-        })
+        };
+        Ok(Self { subject, signature, candidates: candidates.into(), gap, kernel, site })
+    }
+
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.subject.device
     }
 
     pub fn preload(&self) -> Result<()> {
         let mut refusals = Vec::new();
         for candidate in &self.candidates {
-            if let Err(reason) = candidate.build(&self.kernel, &self.site)? {
+            if let Err(reason) = candidate.build(&self.kernel, &self.subject.scope, &self.site)? {
                 refusals.push(self.row(candidate, reason));
             }
         }
         if refusals.len() < self.candidates.len() {
             return Ok(());
         }
-        let device = self.device.info().profile.to_string();
+        let device = self.device().info().profile.to_string();
         Err(Error::NoVariant { kernel: self.kernel.name.clone(), device, rejected: refusals.join("\n") })
     }
 
     pub fn variant_for(&self, stream: &Stream, given: &Geometry, args: &[Arg<'_>]) -> Result<usize> {
         let (call, frame) = (self.call(args), &mut stream.lane.lock().frame);
         self.bind(&call, frame)?;
-        Ok(self.choose(&call, Some(given), frame)?.0.index)
-    }
-
-    /// The safe launch.
-    ///
-    /// A driver call leaves little of our code in the processor's cache, so time here goes by size.
-    /// This is the steady case alone, with no messages to build; at the first thing out of the
-    /// ordinary it leaves the whole call to [`launch_fully`](Self::launch_fully).
-    #[inline(always)]
-    pub fn launch(&self, stream: &Stream, args: &[Arg<'_>]) -> Result<()> {
-        let mut guard = stream.lane.lock();
-        if let Some(built) = self.prepare_steadily(args, &mut guard)
-            && let LaneState { queue: Some(queue), frame, .. } = &mut *guard
-        {
-            return queue.launch(&*built.function, &dispatch(built, built.dependent, frame));
-        }
-        self.launch_fully(guard, None, args)
-    }
-
-    #[inline(always)]
-    fn prepare_steadily(&self, args: &[Arg<'_>], lane: &mut LaneGuard<'_>) -> Option<&Built> {
-        let registers = &mut lane.frame.registers;
-        if self.gap.is_some() || !self.signature.bind(args, &self.device, registers) {
-            return None;
-        }
-        let built = self
-            .candidates
-            .iter()
-            .find(|candidate| candidate.may_fit(registers))?
-            .prepare_steadily(registers)?;
-        if (built.slots.has_steps() | lane.places_barriers) && !self.fill_steadily(args, built, lane) {
-            return None;
-        }
-        if lane.may_capture && !lane.is_surely_not_capturing() {
-            return None;
-        }
-        let stamp = lane.next_stamp();
-        let stamped = self.signature.params.iter().zip(args).all(|(param, arg)| match arg {
-            Arg::Buffer(buffer) => buffer.resource.usage.try_stamp(stamp, param.writes),
-            _ => true,
-        });
-        (stamped && built.resource.usage.try_stamp(stamp, false)).then_some(built)
-    }
-
-    #[inline(never)]
-    fn fill_steadily(&self, args: &[Arg<'_>], built: &Built, lane: &mut LaneState) -> bool {
-        let call = self.call(args);
-        note_touched(&call, lane);
-        built.slots.scratch.is_empty() && built.slots.fill(&call, &mut lane.frame).is_ok()
-    }
-
-    pub fn launch_unchecked(&self, stream: &Stream, given: &Geometry, args: &[Arg<'_>]) -> Result<()> {
-        self.launch_fully(stream.lane.lock(), Some(given), args)
+        Ok(self.candidates[self.choose(&call, Some(given), frame)?.0].index)
     }
 
     /// `given` is there exactly when the caller has vouched for the launch.
+    ///
+    /// A driver call leaves little of our code in the processor's cache, so time here goes by size:
+    /// all that a steady run of launches does not need is out of line.
+    #[inline(always)]
+    pub fn launch(&self, stream: &Stream, given: Option<&Geometry>, args: &[Arg<'_>]) -> Result<()> {
+        let mut guard = stream.lane.lock();
+        if !guard.may_capture || guard.is_surely_not_capturing() {
+            let (stamp, subject) = (guard.next_stamp(), &self.subject);
+            let LaneState { queue, frame, places_barriers, .. } = &mut *guard;
+            let Frame { repeats, registers, scratch, .. } = frame;
+            let expected = repeats.row(subject).take_expected(|repeat| {
+                let claim = |buffer: &Buffer, writes| buffer.resource.usage.try_stamp(stamp, writes);
+                (repeat.subject == subject.id && repeat.adapt(subject, args, given, registers, claim))
+                    .then_some(())?;
+                self.candidates
+                    .get(repeat.prepared.candidate)?
+                    .built()
+                    .filter(|built| built.resource.usage.try_stamp(stamp, false))
+            });
+            if let (Some((prepared, built)), Some(queue)) = (expected, queue) {
+                if *places_barriers || !prepared.scratch_bytes.is_empty() {
+                    self.add_memory(args, built, Some(stamp), (scratch, &mut **queue), prepared)?;
+                }
+                return queue.launch(&*built.function, &prepared.dispatch);
+            }
+        }
+        self.launch_with_care(guard, given, args)
+    }
+
+    /// A launch of an unexpected form, or one that must wait for another stream, or go into a graph.
     #[inline(never)]
-    fn launch_fully(
+    fn launch_with_care(
         &self,
         mut guard: LaneGuard<'_>,
         given: Option<&Geometry>,
         args: &[Arg<'_>],
     ) -> Result<()> {
+        let (call, tracker, mut settled) = (self.call(args), self.device().tracker(), false);
+        // Goes round again after the stream has been unlocked.
+        let (position, built, stamp) = loop {
+            let Some((position, built)) = self.prepare(&call, given, &mut guard.frame)? else {
+                return Ok(());
+            };
+            let buffers =
+                call.buffers().map(|(buffer, writes)| Use { usage: &buffer.resource.usage, writes });
+            let uses = buffers.chain([Use { usage: &built.resource.usage, writes: false }]);
+            if !guard.is_capturing()? {
+                let stamp = guard.next_stamp();
+                if uses.clone().all(|used| used.usage.try_stamp(stamp, used.writes)) {
+                    break (position, built, Some(stamp));
+                }
+                guard = tracker.acquire(guard, uses)?;
+            } else if settled {
+                retain_in_capture(&call, built, &mut guard)?;
+                break (position, built, None);
+            } else {
+                (guard, settled) = (tracker.settle(guard, uses)?, true);
+            }
+        };
+        let (queue, Frame { repeats, scratch, .. }) = guard.queue_and_frame()?;
+        let prepared = repeats.row(&self.subject).take(position);
+        self.add_memory(args, built, stamp, (scratch, queue), prepared)?;
+        queue.launch(&*built.function, &prepared.dispatch)
+    }
+
+    /// Finds the call among the stream's repeats or adds it to them, unless its grid is empty.
+    fn prepare(
+        &self,
+        call: &Call<'_>,
+        given: Option<&Geometry>,
+        frame: &mut Frame,
+    ) -> Result<Option<(usize, &Built)>> {
         if let (None, Some(gap)) = (given, &self.gap) {
             return Err(self.unsafe_to_launch(gap));
         }
-        let (call, tracker, mut settled) = (self.call(args), self.device.tracker(), false);
-        // Goes round again if the stream had to be unlocked, which a steady run of launches never needs.
-        loop {
-            self.bind(&call, &mut guard.frame)?;
-            let (_, Some(built)) = self.choose(&call, given, &mut guard.frame)? else { return Ok(()) };
-            let uses = || {
-                let buffers =
-                    call.buffers().map(|(buffer, writes)| Use { usage: &buffer.resource.usage, writes });
-                buffers.chain([Use { usage: &built.resource.usage, writes: false }])
-            };
-            let stamp = if guard.is_capturing()? {
-                if !settled {
-                    (guard, settled) = (tracker.settle(guard, uses())?, true);
-                    continue;
-                }
-                retain_in_capture(&call, built, &mut guard)?;
-                None
-            } else {
-                let stamp = guard.next_stamp();
-                if !uses().all(|used| used.usage.try_stamp(stamp, used.writes)) {
-                    guard = tracker.acquire(guard, uses())?;
-                    continue;
-                }
-                Some(stamp)
-            };
-            return self.enqueue(&call, built, stamp, &mut guard);
+        let (subject, row) = (&self.subject, frame.repeats.row(&self.subject));
+        if let Some(position) = row.find(subject, call.args, given, &mut frame.registers)
+            && let Some(built) = self.candidates[row.candidate(position)].built()
+        {
+            return Ok(Some((position, built)));
         }
+        self.bind(call, frame)?;
+        let (candidate, Some(built)) = self.choose(call, given, frame)? else { return Ok(None) };
+        let Frame { repeats, registers, draft, .. } = frame;
+        draft.candidate = candidate;
+        Ok(Some((
+            repeats.row(subject).keep(subject, built.routes.as_deref(), (call.args, given), registers, draft),
+            built,
+        )))
     }
 
     #[inline]
     fn call<'a>(&'a self, args: &'a [Arg<'a>]) -> Call<'a> {
-        Call { kernel: &self.kernel, scope: &self.scope, device: &self.device, args }
+        Call { kernel: &self.kernel, scope: &self.subject.scope, device: self.device(), args }
     }
 
     fn bind(&self, call: &Call<'_>, frame: &mut Frame) -> Result<()> {
-        let suits = self.signature.bind(call.args, &self.device, &mut frame.registers);
+        let suits = self.signature.bind(call.args, self.device(), &mut frame.registers);
         if suits { Ok(()) } else { Err(call.refusal(&mut frame.registers)) }
     }
 
-    /// The variant that takes the call. It has nothing to run if the grid is empty.
+    /// The candidate that takes the call. It has nothing to run if the grid is empty.
     #[inline]
     fn choose(
         &self,
         call: &Call<'_>,
         given: Option<&Geometry>,
         frame: &mut Frame,
-    ) -> Result<(&Candidate, Option<&Built>)> {
-        for candidate in &self.candidates {
+    ) -> Result<(usize, Option<&Built>)> {
+        for (index, candidate) in self.candidates.iter().enumerate() {
             match candidate.prepare(call, given, &self.site, frame) {
-                Ok(built) => return Ok((candidate, Some(built))),
-                Err(Stop::Empty) => return Ok((candidate, None)),
+                Ok(built) => return Ok((index, Some(built))),
+                Err(Stop::Empty) => return Ok((index, None)),
                 Err(Stop::Misfit(_)) => {}
                 Err(Stop::Expression(formula, problem)) => {
                     return Err(problem.into_error(formula, call, &frame.registers));
@@ -215,19 +223,24 @@ impl Plan {
         Err(self.no_variant(call, given, frame))
     }
 
-    #[inline]
-    fn enqueue(
+    /// Lists what the launch touches, and lends it scratch as the work with that stamp or else for a capture.
+    #[inline(never)]
+    fn add_memory(
         &self,
-        call: &Call<'_>,
+        args: &[Arg<'_>],
         built: &Built,
         stamp: Option<Stamp>,
-        lane: &mut LaneState,
+        (ring, queue): (&mut Option<scratch::Ring>, &mut dyn Queue),
+        prepared: &mut Prepared,
     ) -> Result<()> {
-        note_touched(call, lane);
-        let ((queue, frame), slots) = (lane.queue_and_frame()?, &built.slots);
-        let reuses_scratch =
-            !slots.scratch.is_empty() && scratch::lend(&self.device, slots, stamp, frame, queue)?;
-        queue.launch(&*built.function, &dispatch(built, built.dependent && !reuses_scratch, frame))
+        prepared.dispatch.touched.clear();
+        for (buffer, writes) in self.call(args).buffers() {
+            prepared.dispatch.touched.push(Touch { span: buffer.span, writes });
+        }
+        let reuses_scratch = !prepared.scratch_bytes.is_empty()
+            && scratch::lend(self.device(), &built.slots, stamp, ring, prepared, queue)?;
+        prepared.dispatch.dependent = built.dependent && !reuses_scratch;
+        Ok(())
     }
 
     /// Goes through the variants again, this time for their reasons.
@@ -257,19 +270,23 @@ impl Plan {
     }
 }
 
-#[inline]
-fn note_touched(call: &Call<'_>, lane: &mut LaneState) {
-    lane.frame.touched.clear();
-    if lane.places_barriers {
-        for (buffer, writes) in call.buffers() {
-            lane.frame.touched.push(Touch { span: buffer.span, writes });
+/// The bits of a parameter's address or value that anything but a plain copy depends on.
+fn bits_read(param: usize, scope: &Scope, candidates: &[Candidate], info: &DeviceInfo) -> u64 {
+    let plans = || candidates.iter().map(|candidate| &candidate.plan);
+    let read = |register| {
+        let shapes = scope.constraints.iter().map(|constraint| &constraint.expected);
+        let formulas = plans().flat_map(VariantPlan::formulas).chain(shapes);
+        formulas.fold(0, |bits, formula| bits | formula.program.bits_read(register))
+    };
+    let is_mapped = |fill: &Fill| matches!(*fill, Fill::TensorMap { param: mapped, .. } if mapped == param);
+    match scope.inputs[param] {
+        Input::Buffer { .. } if plans().flat_map(|plan| &plan.fills).any(is_mapped) => u64::MAX,
+        Input::Buffer { address, .. } if plans().any(|plan| !plan.layout.descriptors.is_empty()) => {
+            read(address) | (info.profile.limits.storage_alignment - 1)
         }
+        Input::Buffer { address: register, .. } | Input::Scalar { value: register, .. } => read(register),
+        Input::Word { .. } | Input::Bytes { .. } => 0,
     }
-}
-
-#[inline(always)]
-fn dispatch<'a>(built: &Built, dependent: bool, frame: &'a Frame) -> Dispatch<'a> {
-    Dispatch { start: built.slots.start, dependent, touches_anything: built.touches_anything, frame }
 }
 
 #[cold]

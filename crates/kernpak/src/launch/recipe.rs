@@ -8,7 +8,7 @@ use kernpak_package::{DType, Entry, Fit, Limits};
 use super::fill::Slots;
 use super::geometry::{Geometry, Given};
 use super::misfit::{Misfit, Problem, Stop};
-use crate::backend::{Function, axes};
+use crate::backend::{Dispatch, Function};
 
 /// For a check's intermediate value. The slots have the registers after it.
 pub(super) const SPARE: Register = Register::FIRST_UNUSED;
@@ -129,8 +129,14 @@ impl Recipe {
         self.tape.run(registers)
     }
 
+    /// Copies the sizes that [`run`](Self::run) has worked out.
+    pub fn store_sizes(registers: &Registers, dispatch: &mut Dispatch) {
+        (dispatch.grid, dispatch.block) = (axes(registers, GRID), axes(registers, BLOCK));
+        (dispatch.shared_bytes, dispatch.cluster) = (registers.get(SHARED) as u32, axes(registers, CLUSTER));
+    }
+
     fn preset(&mut self, register: Register, value: i64) {
-        self.sizes[(register.offset() - GRID.offset()) / 8] = value;
+        self.sizes[register.since(GRID)] = value;
     }
 
     /// Gives a size its value, and says what that is if no call can change it.
@@ -316,4 +322,8 @@ impl Recipe {
             },
         })
     }
+}
+
+fn axes(registers: &Registers, first: Register) -> [u32; 3] {
+    [0, 1, 2].map(|axis| registers.get(first.plus(axis)) as u32)
 }

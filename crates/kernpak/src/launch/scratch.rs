@@ -3,10 +3,8 @@
 //! A stream hands out its ring from front to back, so launches that may overlap never share bytes.
 //! The launch that goes back to the front waits for all those before it.
 
-use kernpak_package::plan::Registers;
-
-use super::Frame;
-use super::fill::{Destination, ScratchSlot, Slots, store};
+use super::fill::{Destination, Slots, store};
+use super::repeat::Prepared;
 use crate::backend::{Memory, Queue, Span, Touch};
 use crate::order::{Resource, Stamp};
 use crate::{Device, Result};
@@ -35,14 +33,13 @@ pub(super) fn lend(
     device: &Device,
     slots: &Slots,
     stamp: Option<Stamp>,
-    frame: &mut Frame,
+    ring: &mut Option<Ring>,
+    Prepared { dispatch, scratch_bytes, .. }: &mut Prepared,
     queue: &mut dyn Queue,
 ) -> Result<bool> {
-    let size = |slot: &ScratchSlot, registers: &Registers| registers.get(slot.bytes) as u64;
-    let needed: u64 =
-        slots.scratch.iter().map(|slot| size(slot, &frame.registers).next_multiple_of(ALIGNMENT)).sum();
+    let needed: u64 = scratch_bytes.iter().map(|bytes| bytes.next_multiple_of(ALIGNMENT)).sum();
     let mut captured;
-    let ring = match (stamp, &mut frame.scratch) {
+    let ring = match (stamp, ring) {
         // A graph may be replayed at any time, so it gets memory of its own.
         (None, _) => {
             captured = Ring::new(device, needed)?;
@@ -60,19 +57,19 @@ pub(super) fn lend(
     if let Some(stamp) = stamp {
         ring.resource.usage.stamp_private(stamp);
     }
-    for slot in &slots.scratch {
-        let bytes = size(slot, &frame.registers);
+    for (slot, &bytes) in slots.scratch.iter().zip(&*scratch_bytes) {
         let span = ring.span.part(ring.used, bytes);
         match slot.destination {
-            Destination::Storage { position, .. } => frame.storage[position] = span,
+            Destination::Nowhere => {}
+            Destination::Storage { position, .. } => dispatch.storage[position] = span,
             Destination::Bytes { offset, bytes } => {
-                store(&mut frame.registers.bytes_mut()[offset..offset + bytes], ring.address + ring.used)
+                store(&mut dispatch.bytes[offset..offset + bytes], ring.address + ring.used)
             }
         }
         if slot.zeroed && bytes > 0 {
             queue.fill(span, 0)?;
         }
-        frame.touched.push(Touch { span, writes: true });
+        dispatch.touched.push(Touch { span, writes: true });
         ring.used += bytes.next_multiple_of(ALIGNMENT);
     }
     Ok(wraps)

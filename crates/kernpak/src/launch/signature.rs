@@ -9,7 +9,7 @@ use crate::{Buffer, Device};
 
 /// A signature, arranged so that the usual arguments take a comparison or two.
 pub(super) struct Signature {
-    pub params: Box<[Param]>,
+    params: Box<[Param]>,
     /// Dimensions that must equal another value in the call.
     equal: Box<[(Register, Register)]>,
     other_constraints: Box<[Constraint]>,
@@ -22,7 +22,6 @@ pub(super) struct Param {
     integers: (i64, i64),
     is_f32: bool,
     register: Register,
-    pub writes: bool,
     input: Input,
 }
 
@@ -66,7 +65,7 @@ impl Param {
             integers: (1, 0),
             is_f32: false,
             register: Register::FIRST_UNUSED,
-            writes: true,
+
             input: *input,
         };
         match *input {
@@ -75,13 +74,8 @@ impl Param {
             }
             Input::Scalar { dtype, value } => Self { integers: dtype.range(), register: value, ..other },
             Input::Buffer {
-                element: Some(dtype),
-                rank: Some(rank @ ..=2),
-                strided: false,
-                writes,
-                address,
-            } => Self { form: Form::new(dtype, rank, true), register: address, writes, ..other },
-            Input::Buffer { writes, .. } => Self { writes, ..other },
+                element: Some(dtype), rank: Some(rank @ ..=2), strided: false, address, ..
+            } => Self { form: Form::new(dtype, rank, true), register: address, ..other },
             _ => other,
         }
     }
@@ -114,6 +108,15 @@ impl Param {
             }
             _ => bind_any(&self.input, arg, device, registers),
         }
+    }
+}
+
+/// The register whose low bytes a slot gets when it is given the argument as it is.
+pub(super) fn value_register(input: &Input) -> Option<Register> {
+    match *input {
+        Input::Scalar { value, .. } => Some(value.plus(1)),
+        Input::Buffer { address: register, .. } | Input::Word { bits: register, .. } => Some(register),
+        Input::Bytes { .. } => None,
     }
 }
 
@@ -171,7 +174,7 @@ fn bind_scalar(number: Number, dtype: DType, register: Register, registers: &mut
         (_, Number::Int(value)) => value,
         _ => bits as i64,
     };
-    registers.set_all(register, &[value, bits as i64]);
+    registers.set_all(register, &[value, if dtype.is_float() { bits as i64 } else { value }]);
     true
 }
 

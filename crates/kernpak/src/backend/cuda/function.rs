@@ -147,13 +147,13 @@ pub(super) struct CudaFunction {
 impl CudaFunction {
     /// Whether [`prepare`](Self::prepare) has anything to do.
     #[inline]
-    pub fn needs_preparing(&self, dispatch: &Dispatch<'_>) -> bool {
-        self.has_attributes || dispatch.shared_bytes() > self.allowed_shared_bytes.load(Ordering::Acquire)
+    pub fn needs_preparing(&self, dispatch: &Dispatch) -> bool {
+        self.has_attributes || dispatch.shared_bytes > self.allowed_shared_bytes.load(Ordering::Acquire)
     }
 
     /// Opts in to what is above the defaults, and gives the launch's attributes.
-    pub fn prepare(&self, dispatch: &Dispatch<'_>, attributes: &mut Vec<LaunchAttribute>) -> Result<()> {
-        if dispatch.shared_bytes() > self.allowed_shared_bytes.load(Ordering::Acquire) {
+    pub fn prepare(&self, dispatch: &Dispatch, attributes: &mut Vec<LaunchAttribute>) -> Result<()> {
+        if dispatch.shared_bytes > self.allowed_shared_bytes.load(Ordering::Acquire) {
             // Asking for the most means that two users of one function can never lower each other's limit.
             let most = self.module.abilities.shared_bytes.saturating_sub(self.static_shared_bytes);
             self.set(attribute::MAX_DYNAMIC_SHARED, most)?;
@@ -161,13 +161,13 @@ impl CudaFunction {
         }
         attributes.clear();
         if self.clustered {
-            if volume(dispatch.cluster()) > PORTABLE_CLUSTER
+            if volume(dispatch.cluster) > PORTABLE_CLUSTER
                 && !self.allows_large_clusters.load(Ordering::Acquire)
             {
                 self.set(attribute::NON_PORTABLE_CLUSTERS, 1)?;
                 self.allows_large_clusters.store(true, Ordering::Release);
             }
-            attributes.push(LaunchAttribute::cluster(dispatch.cluster()));
+            attributes.push(LaunchAttribute::cluster(dispatch.cluster));
         }
         attributes.extend(self.cooperative.then_some(LaunchAttribute::COOPERATIVE));
         attributes.extend((self.dependent && dispatch.dependent).then_some(LaunchAttribute::DEPENDENT));
@@ -184,15 +184,15 @@ impl CudaFunction {
 
     /// Puts numbers to the driver's refusal of a cooperative grid.
     #[cold]
-    pub fn too_many_groups(&self, dispatch: &Dispatch<'_>) -> Option<Error> {
+    pub fn too_many_groups(&self, dispatch: &Dispatch) -> Option<Error> {
         let (threads, shared, mut each) =
-            (volume(dispatch.block()) as c_int, dispatch.shared_bytes() as usize, 0);
+            (volume(dispatch.block) as c_int, dispatch.shared_bytes as usize, 0);
         // SAFETY: `self.module` keeps the function loaded, and `each` is a valid place to write.
         let asked = self.module.context.beside_capture(|api| unsafe {
             call!(api, cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut each, self.handle, threads, shared))
         });
         let (groups, most) =
-            (volume(dispatch.grid()), i64::from(each) * i64::from(self.module.abilities.multiprocessors));
+            (volume(dispatch.grid), i64::from(each) * i64::from(self.module.abilities.multiprocessors));
         asked.ok().map(|()| {
             Error::unsupported(format!(
                 "the cooperative grid has {groups} work-groups, but only {most} can be resident at once"

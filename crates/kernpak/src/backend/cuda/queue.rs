@@ -1,24 +1,24 @@
 //! CUDA streams and events.
 
-use std::ffi::c_uint;
+use std::ffi::{c_uint, c_void};
 use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::api::{Api, Code, Handle, LaunchAttribute, LaunchConfig, Symbol, call, raw_call};
+use super::api::{Api, Code, Handle, LaunchAttribute, LaunchConfig, call, raw_call};
 use super::capture::Capture;
 use super::context::Context;
 use super::function::CudaFunction;
+use crate::Result;
 use crate::backend::{Dispatch, Function, Keep, Marker, Queue, Span, Wait, downcast};
-use crate::{Error, Result};
 
 const STREAM_NON_BLOCKING: c_uint = 1;
 const EVENT_DISABLE_TIMING: c_uint = 2;
 /// The null, legacy and per-thread streams are 0, 1 and 2.
 const LAST_DEFAULT_STREAM: usize = 2;
 
-/// What a call on the launch path gave: its code, unless the driver lacks it. It fits in registers.
-type Attempt = Result<Option<Code>, Box<Error>>;
+type LaunchKernel =
+    unsafe extern "C" fn(*const LaunchConfig, Handle, *mut *mut c_void, *mut *mut c_void) -> Code;
 
 pub(super) struct CudaQueue {
     context: Arc<Context>,
@@ -28,6 +28,8 @@ pub(super) struct CudaQueue {
     parameters: Vec<[Handle; 4]>,
     attributes: Vec<LaunchAttribute>,
     capture: Capture,
+    /// `cuLaunchKernelEx`, if it can be called with no context current.
+    direct_launch: Option<LaunchKernel>,
 }
 
 impl CudaQueue {
@@ -42,34 +44,36 @@ impl CudaQueue {
 
     pub fn new(context: &Arc<Context>, stream: Handle, owned: bool) -> Self {
         let (context, attributes) = (Arc::clone(context), Vec::with_capacity(3));
-        Self { context, stream, owned, parameters: Vec::new(), attributes, capture: Capture::default() }
-    }
-
-    /// Makes a call that takes its context from the stream, and so needs none to be current.
-    ///
-    /// A default stream is whichever the current context has. Drivers do not promise the shortcut
-    /// for the others either, so a call that is refused for its context is made again.
-    #[inline(always)]
-    fn on_stream(&self, call: impl Fn() -> Option<Code> + Copy) -> Attempt {
-        if self.stream.0 as usize > LAST_DEFAULT_STREAM {
-            let code = call();
-            if !matches!(code, Some(Code::INVALID_CONTEXT | Code::INVALID_HANDLE)) {
-                return Ok(code);
-            }
+        let direct_launch =
+            context.api.cuLaunchKernelEx.pointer.filter(|_| stream.0 as usize > LAST_DEFAULT_STREAM);
+        Self {
+            direct_launch,
+            context,
+            stream,
+            owned,
+            parameters: Vec::new(),
+            attributes,
+            capture: Capture::default(),
         }
-        self.in_context(call)
     }
 
+    /// Finishes a call that takes its context from the stream, given what it said with none current.
+    ///
+    /// A default stream is whichever the current context has, so it gets no such first try. Drivers
+    /// do not promise the shortcut for the others, so a call refused for its context is made again.
     #[inline(never)]
-    fn in_context(&self, call: impl Fn() -> Option<Code>) -> Attempt {
-        Ok(self.context.current(|_| Ok(call()))?)
+    fn in_context(&self, first_try: Option<Code>, call: &dyn Fn(&Api) -> Result<Code>) -> Result<Code> {
+        match first_try {
+            None | Some(Code::INVALID_CONTEXT | Code::INVALID_HANDLE) => self.context.current(call),
+            Some(code) => Ok(code),
+        }
     }
 
     #[inline(never)]
     fn prepare(
         &mut self,
         function: &CudaFunction,
-        dispatch: &Dispatch<'_>,
+        dispatch: &Dispatch,
         config: &mut LaunchConfig,
     ) -> Result<()> {
         self.parameters.resize(self.parameters.len().max(function.offsets.len()), [Handle::NULL; 4]);
@@ -79,25 +83,25 @@ impl CudaQueue {
         Ok(())
     }
 
-    #[cold]
-    fn launch_failure(
-        &self,
-        attempt: Attempt,
+    #[inline(never)]
+    fn launch_in_context(
+        &mut self,
+        first_try: Option<Code>,
+        config: &LaunchConfig,
         function: &CudaFunction,
-        dispatch: &Dispatch<'_>,
+        dispatch: &Dispatch,
     ) -> Result<()> {
-        if let Ok(Some(Code::COOPERATIVE_LAUNCH_TOO_LARGE)) = attempt
+        let parameters = self.parameters.as_mut_ptr().cast();
+        let code = self.in_context(first_try, &|api| {
+            // SAFETY: as in `launch`, which has set these up.
+            unsafe { raw_call!(api, cuLaunchKernelEx(config, function.handle, parameters, ptr::null_mut())) }
+        })?;
+        if code == Code::COOPERATIVE_LAUNCH_TOO_LARGE
             && let Some(error) = function.too_many_groups(dispatch)
         {
             return Err(error);
         }
-        self.check(&self.context.api.cuLaunchKernelEx, attempt)
-    }
-
-    #[cold]
-    fn check<F: Copy>(&self, symbol: &Symbol<F>, attempt: Attempt) -> Result<()> {
-        let code = attempt.map_err(|error| *error)?;
-        code.map_or_else(|| symbol.get().map(|_| ()), |code| self.context.api.check(symbol.name, code))
+        self.context.api.check("cuLaunchKernelEx", code)
     }
 
     /// Makes a copy that uses host memory, and waits for it.
@@ -124,14 +128,14 @@ impl Queue for CudaQueue {
         false
     }
 
-    fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch<'_>) -> Result<()> {
+    fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch) -> Result<()> {
         // SAFETY: the function is of this queue's device, whose images make no other kind. Asking
         // it would cost a tenth of our time in a launch.
         let function = unsafe { &*ptr::from_ref(function).cast::<CudaFunction>() };
         let mut config = LaunchConfig {
-            grid: dispatch.grid(),
-            block: dispatch.block(),
-            shared_bytes: dispatch.shared_bytes(),
+            grid: dispatch.grid,
+            block: dispatch.block,
+            shared_bytes: dispatch.shared_bytes,
             stream: self.stream,
             attributes: ptr::null(),
             attribute_count: 0,
@@ -139,20 +143,18 @@ impl Queue for CudaQueue {
         if function.needs_preparing(dispatch) || self.parameters.len() < function.offsets.len() {
             self.prepare(function, dispatch, &mut config)?;
         }
-        let bytes = dispatch.bytes().as_ptr().cast_mut();
+        let bytes = dispatch.bytes.as_ptr().cast_mut();
         for (parameters, offsets) in self.parameters.iter_mut().zip(&function.offsets) {
             *parameters = offsets.map(|offset| Handle(bytes.wrapping_add(offset).cast()));
         }
-        let (launch, parameters) =
-            (self.context.api.cuLaunchKernelEx.pointer, self.parameters.as_mut_ptr().cast());
-        let (config, handle) = (&config, function.handle);
+        let parameters = self.parameters.as_mut_ptr().cast();
         // SAFETY: the dispatch is laid out for this function, so each pointer has its parameter's
         // bytes behind it, which the driver copies. The layer above keeps the code and memory alive.
-        let call =
-            move || launch.map(|launch| unsafe { launch(config, handle, parameters, ptr::null_mut()) });
-        match self.on_stream(call) {
-            Ok(Some(Code::SUCCESS)) => Ok(()),
-            failure => self.launch_failure(failure, function, dispatch),
+        let launch =
+            |launch: LaunchKernel| unsafe { launch(&config, function.handle, parameters, ptr::null_mut()) };
+        match self.direct_launch.map(launch) {
+            Some(Code::SUCCESS) => Ok(()),
+            first_try => self.launch_in_context(first_try, &config, function, dispatch),
         }
     }
 
@@ -211,13 +213,17 @@ impl Queue for CudaQueue {
     }
 
     fn is_capturing(&mut self) -> Result<bool> {
-        let (symbol, mut status) = (&self.context.api.cuStreamIsCapturing, 0);
+        let (api, mut status) = (&self.context.api, 0);
         let place = &raw mut status;
+        let direct = api.cuStreamIsCapturing.pointer.filter(|_| self.stream.0 as usize > LAST_DEFAULT_STREAM);
         // SAFETY: the stream is alive, and `place` is valid.
-        match self.on_stream(|| symbol.pointer.map(|ask| unsafe { ask(self.stream, place) })) {
-            Ok(Some(Code::SUCCESS)) => Ok(status != 0),
-            failure => self.check(symbol, failure).map(|()| false),
+        let first_try = direct.map(|ask| unsafe { ask(self.stream, place) });
+        if first_try != Some(Code::SUCCESS) {
+            // SAFETY: as above.
+            let ask = |api: &Api| unsafe { raw_call!(api, cuStreamIsCapturing(self.stream, place)) };
+            api.check("cuStreamIsCapturing", self.in_context(first_try, &ask)?)?;
         }
+        Ok(status != 0)
     }
 
     fn retain_in_capture(&mut self, keep: Keep) -> Result<()> {

@@ -35,7 +35,7 @@ impl Bindings {
         gpu: &Gpu,
         batch: &mut Batch,
         pipeline: &Pipeline,
-        dispatch: &Dispatch<'_>,
+        dispatch: &Dispatch,
     ) -> Result<()> {
         if self.pipeline != pipeline.handle {
             // SAFETY: the batch is being recorded, and the pipeline outlives it.
@@ -43,22 +43,22 @@ impl Bindings {
             (self.pipeline, self.descriptors_hold) = (pipeline.handle, false);
             self.constants.clear();
         }
-        let constants = &dispatch.bytes()[..pipeline.push_bytes];
+        let constants = &dispatch.bytes[..pipeline.push_bytes];
         if self.constants != constants {
             let stage = vk::ShaderStageFlags::COMPUTE;
             // SAFETY: as above, and this is the whole of the layout's range.
             unsafe { gpu.device.cmd_push_constants(batch.commands, pipeline.layout, stage, 0, constants) };
             constants.clone_into(&mut self.constants);
         }
-        if self.descriptors_hold && self.storage == dispatch.storage() {
+        if self.descriptors_hold && self.storage == dispatch.storage {
             return Ok(());
         }
-        self.descriptors_hold = false;
+        let held = std::mem::take(&mut self.descriptors_hold);
         for (number, set) in (0..).zip(&pipeline.sets).filter(|(_, set)| !set.bindings.is_empty()) {
-            self.bind_set(gpu, batch, pipeline.layout, (number, set), dispatch)?;
+            self.bind_set(gpu, batch, pipeline.layout, (number, set), held && set.pushed, dispatch)?;
         }
         self.storage.clear();
-        self.storage.extend_from_slice(dispatch.storage());
+        self.storage.extend_from_slice(&dispatch.storage);
         self.descriptors_hold = !pipeline.has_uniforms;
         Ok(())
     }
@@ -69,28 +69,37 @@ impl Bindings {
         batch: &mut Batch,
         layout: vk::PipelineLayout,
         (number, set): (u32, &Set),
-        dispatch: &Dispatch<'_>,
+        only_changes: bool,
+        dispatch: &Dispatch,
     ) -> Result<()> {
         self.buffers.clear();
         for (_, source) in &set.bindings {
             self.buffers.push(gpu.describe(match source {
-                Source::Storage(position) => dispatch.storage()[*position],
-                Source::Uniform(range) => batch.stage(&dispatch.bytes()[range.clone()])?,
+                Source::Storage(position) => dispatch.storage[*position],
+                Source::Uniform(range) => batch.stage(&dispatch.bytes[range.clone()])?,
             })?);
         }
         let push = gpu.push_descriptors.as_ref().filter(|_| set.pushed);
         let handle = if push.is_some() { vk::DescriptorSet::null() } else { batch.allocate_set(set)? };
         self.writes.clear();
-        self.writes.extend(set.bindings.iter().zip(&self.buffers).map(|((binding, source), buffer)| {
-            vk::WriteDescriptorSet {
+        for ((binding, source), buffer) in set.bindings.iter().zip(&self.buffers) {
+            if only_changes
+                && matches!(*source, Source::Storage(at) if self.storage[at] == dispatch.storage[at])
+            {
+                continue;
+            }
+            self.writes.push(vk::WriteDescriptorSet {
                 dst_set: handle,
                 dst_binding: *binding,
                 descriptor_count: 1,
                 descriptor_type: source.descriptor_type(),
                 p_buffer_info: buffer,
                 ..Default::default()
-            }
-        }));
+            });
+        }
+        if self.writes.is_empty() {
+            return Ok(());
+        }
         // SAFETY: the writes point into `self.buffers` and match the set's layout; the layer above has
         // checked each range against the device's limits, and keeps its buffer alive.
         unsafe {

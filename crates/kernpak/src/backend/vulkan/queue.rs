@@ -189,13 +189,13 @@ impl Queue for VulkanQueue {
         true
     }
 
-    fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch<'_>) -> Result<()> {
+    fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch) -> Result<()> {
         let pipeline = downcast::<Pipeline>(function)?;
-        let commands = self.prepare(dispatch.touched(), false)?;
+        let commands = self.prepare((!dispatch.touches_anything).then_some(&dispatch.touched), false)?;
         if let Some(batch) = &mut self.open {
             self.bindings.bind(&self.gpu, batch, pipeline, dispatch)?;
         }
-        let [x, y, z] = dispatch.grid();
+        let [x, y, z] = dispatch.grid;
         // SAFETY: all that the pipeline uses is bound, and the grid is within the device's limits.
         unsafe { self.gpu.device.cmd_dispatch(commands, x, y, z) };
         Ok(())

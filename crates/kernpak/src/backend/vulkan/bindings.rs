@@ -10,16 +10,18 @@ use crate::backend::{Dispatch, Span};
 
 const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
 
+/// No buffer has it.
+const UNBOUND: Span = Span { handle: 0, start: 1, bytes: u64::MAX };
+
 /// What the open command buffer has bound. Its handles cannot be reused while it is open, since
 /// nothing is destroyed before the work that uses it has finished.
 #[derive(Default)]
 pub(super) struct Bindings {
     pipeline: vk::Pipeline,
-    /// The storage buffers in the descriptors, if `descriptors_hold`.
+    constants: Vec<[u8; 4]>,
+    /// By position among the dispatch's storage buffers.
     storage: Vec<Span>,
-    descriptors_hold: bool,
-    constants: Vec<u8>,
-    /// Working memory.
+    /// Working memory, with room for the pipeline's largest set.
     buffers: Vec<vk::DescriptorBufferInfo>,
     writes: Vec<vk::WriteDescriptorSet<'static>>,
 }
@@ -29,6 +31,7 @@ impl Bindings {
         self.pipeline = vk::Pipeline::null();
     }
 
+    /// After a failure, call [`forget`](Self::forget).
     #[inline]
     pub fn bind(
         &mut self,
@@ -37,88 +40,111 @@ impl Bindings {
         pipeline: &Pipeline,
         dispatch: &Dispatch,
     ) -> Result<()> {
-        if self.pipeline != pipeline.handle {
-            // SAFETY: the batch is being recorded, and the pipeline outlives it.
-            unsafe { gpu.device.cmd_bind_pipeline(batch.commands, COMPUTE, pipeline.handle) };
-            (self.pipeline, self.descriptors_hold) = (pipeline.handle, false);
-            self.constants.clear();
+        let is_new = self.pipeline != pipeline.handle;
+        if is_new {
+            self.switch(gpu, batch, pipeline, dispatch);
         }
         let constants = &dispatch.bytes[..pipeline.push_bytes];
-        if self.constants != constants {
+        let mut changed = is_new && !constants.is_empty();
+        for (held, word) in self.constants.iter_mut().zip(constants.as_chunks().0) {
+            changed |= std::mem::replace(held, *word) != *word;
+        }
+        if changed {
             let stage = vk::ShaderStageFlags::COMPUTE;
-            // SAFETY: as above, and this is the whole of the layout's range.
+            // SAFETY: the batch is being recorded, and this is the whole of the layout's range.
             unsafe { gpu.device.cmd_push_constants(batch.commands, pipeline.layout, stage, 0, constants) };
-            constants.clone_into(&mut self.constants);
         }
-        if self.descriptors_hold && self.storage == dispatch.storage {
-            return Ok(());
+        for (number, set) in (0..).zip(&pipeline.sets) {
+            let push = gpu.push_descriptors.as_ref().filter(|_| set.pushed);
+            let count = self.describe(gpu, batch, set, dispatch, push.is_some())?;
+            match push {
+                _ if count == 0 => {}
+                // SAFETY: the writes point into `self.buffers` and match the set's layout. The layer
+                // above has checked each range against the device's limits, and keeps it alive.
+                Some(push) => unsafe {
+                    push.cmd_push_descriptor_set(
+                        batch.commands,
+                        COMPUTE,
+                        pipeline.layout,
+                        number,
+                        &self.writes[..count],
+                    );
+                },
+                None => self.bind_new_set(gpu, batch, pipeline.layout, number, set)?,
+            }
         }
-        let held = std::mem::take(&mut self.descriptors_hold);
-        for (number, set) in (0..).zip(&pipeline.sets).filter(|(_, set)| !set.bindings.is_empty()) {
-            self.bind_set(gpu, batch, pipeline.layout, (number, set), held && set.pushed, dispatch)?;
-        }
-        self.storage.clear();
-        self.storage.extend_from_slice(&dispatch.storage);
-        self.descriptors_hold = !pipeline.has_uniforms;
         Ok(())
     }
 
-    fn bind_set(
+    #[inline(never)]
+    fn switch(&mut self, gpu: &Gpu, batch: &Batch, pipeline: &Pipeline, dispatch: &Dispatch) {
+        // SAFETY: the batch is being recorded, and the pipeline outlives it.
+        unsafe { gpu.device.cmd_bind_pipeline(batch.commands, COMPUTE, pipeline.handle) };
+        self.pipeline = pipeline.handle;
+        self.constants.resize(pipeline.push_bytes / 4, [0; 4]);
+        self.storage.clear();
+        self.storage.resize(dispatch.storage.len(), UNBOUND);
+        let largest = pipeline.sets.iter().map(|set| set.bindings.len()).fold(self.writes.len(), usize::max);
+        self.buffers.resize(largest, Default::default());
+        self.writes.resize(largest, vk::WriteDescriptorSet::default().descriptor_count(1));
+    }
+
+    /// Sets up the writes for `set` and counts them: none if nothing has changed, else just the
+    /// changes if `incremental`, else all.
+    #[inline(always)]
+    fn describe(
+        &mut self,
+        gpu: &Gpu,
+        batch: &mut Batch,
+        set: &Set,
+        dispatch: &Dispatch,
+        incremental: bool,
+    ) -> Result<usize> {
+        let (mut count, mut changes) = (0, 0);
+        for (binding, source) in &set.bindings {
+            let span = match *source {
+                Source::Storage(position) if self.storage[position] == dispatch.storage[position] => {
+                    if incremental {
+                        continue;
+                    }
+                    self.storage[position]
+                }
+                Source::Storage(position) => {
+                    (self.storage[position], changes) = (dispatch.storage[position], changes + 1);
+                    self.storage[position]
+                }
+                Source::Uniform(ref range) => {
+                    changes += 1;
+                    batch.stage(&dispatch.bytes[range.clone()])?
+                }
+            };
+            self.buffers[count] = gpu.describe(span)?;
+            let write = &mut self.writes[count];
+            (write.dst_binding, write.descriptor_type) = (*binding, source.descriptor_type());
+            count += 1;
+        }
+        // Only now, since each write to `buffers` ends the life of the pointers into it.
+        for (write, buffer) in self.writes[..count].iter_mut().zip(&self.buffers) {
+            (write.p_buffer_info, write.dst_set) = (buffer, vk::DescriptorSet::null());
+        }
+        Ok(if changes == 0 { 0 } else { count })
+    }
+
+    #[inline(never)]
+    fn bind_new_set(
         &mut self,
         gpu: &Gpu,
         batch: &mut Batch,
         layout: vk::PipelineLayout,
-        (number, set): (u32, &Set),
-        only_changes: bool,
-        dispatch: &Dispatch,
+        number: u32,
+        set: &Set,
     ) -> Result<()> {
-        self.buffers.clear();
-        for (_, source) in &set.bindings {
-            self.buffers.push(gpu.describe(match source {
-                Source::Storage(position) => dispatch.storage[*position],
-                Source::Uniform(range) => batch.stage(&dispatch.bytes[range.clone()])?,
-            })?);
-        }
-        let push = gpu.push_descriptors.as_ref().filter(|_| set.pushed);
-        let handle = if push.is_some() { vk::DescriptorSet::null() } else { batch.allocate_set(set)? };
-        self.writes.clear();
-        for ((binding, source), buffer) in set.bindings.iter().zip(&self.buffers) {
-            if only_changes
-                && matches!(*source, Source::Storage(at) if self.storage[at] == dispatch.storage[at])
-            {
-                continue;
-            }
-            self.writes.push(vk::WriteDescriptorSet {
-                dst_set: handle,
-                dst_binding: *binding,
-                descriptor_count: 1,
-                descriptor_type: source.descriptor_type(),
-                p_buffer_info: buffer,
-                ..Default::default()
-            });
-        }
-        if self.writes.is_empty() {
-            return Ok(());
-        }
-        // SAFETY: the writes point into `self.buffers` and match the set's layout; the layer above has
-        // checked each range against the device's limits, and keeps its buffer alive.
+        let (handle, writes) = (batch.allocate_set(set)?, &mut self.writes[..set.bindings.len()]);
+        writes.iter_mut().for_each(|write| write.dst_set = handle);
+        // SAFETY: as for pushed descriptors, and nothing else has the new set.
         unsafe {
-            match push {
-                Some(push) => {
-                    push.cmd_push_descriptor_set(batch.commands, COMPUTE, layout, number, &self.writes)
-                }
-                None => {
-                    gpu.device.update_descriptor_sets(&self.writes, &[]);
-                    gpu.device.cmd_bind_descriptor_sets(
-                        batch.commands,
-                        COMPUTE,
-                        layout,
-                        number,
-                        &[handle],
-                        &[],
-                    );
-                }
-            }
+            gpu.device.update_descriptor_sets(writes, &[]);
+            gpu.device.cmd_bind_descriptor_sets(batch.commands, COMPUTE, layout, number, &[handle], &[]);
         }
         Ok(())
     }

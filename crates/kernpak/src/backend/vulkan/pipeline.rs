@@ -49,7 +49,6 @@ pub(super) struct Pipeline {
     pub layout: vk::PipelineLayout,
     pub sets: Vec<Set>,
     pub push_bytes: usize,
-    pub has_uniforms: bool,
     shared_bytes: u64,
 }
 
@@ -76,7 +75,6 @@ impl Image for Shader {
             layout: vk::PipelineLayout::null(),
             sets: Vec::new(),
             push_bytes: request.layout.direct_bytes,
-            has_uniforms: request.layout.descriptors.iter().any(|descriptor| descriptor.uniform.is_some()),
             shared_bytes: needed,
         };
         pipeline.create_layout(request.layout)?;

@@ -190,10 +190,13 @@ impl Queue for VulkanQueue {
     }
 
     fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch) -> Result<()> {
-        let pipeline = downcast::<Pipeline>(function)?;
+        // SAFETY: the function is of this queue's device, whose images make no other kind.
+        let pipeline = unsafe { &*std::ptr::from_ref(function).cast::<Pipeline>() };
         let commands = self.prepare((!dispatch.touches_anything).then_some(&dispatch.touched), false)?;
         if let Some(batch) = &mut self.open {
-            self.bindings.bind(&self.gpu, batch, pipeline, dispatch)?;
+            self.bindings
+                .bind(&self.gpu, batch, pipeline, dispatch)
+                .inspect_err(|_| self.bindings.forget())?;
         }
         let [x, y, z] = dispatch.grid;
         // SAFETY: all that the pipeline uses is bound, and the grid is within the device's limits.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use kernpak_package::plan::{Fault, Formula, Registers};
-use kernpak_package::{DType, Type};
+use kernpak_package::{Backend, DType, Type};
 
 use super::Arg;
 use super::call::Call;
@@ -160,6 +160,9 @@ impl Misfit<'_> {
                     "the grid is {grid} on axis {}, which is not a multiple of the cluster's {cluster}",
                     AXES[axis]
                 )
+            }
+            Self::Shared { .. } if call.device.backend() != Backend::Cuda => {
+                format!("{} has no dynamic shared memory", call.device.backend())
             }
             Self::Shared { bytes, most } => {
                 format!("needs {bytes} bytes of shared memory; the device has {most}")

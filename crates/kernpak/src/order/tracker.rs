@@ -152,11 +152,16 @@ impl Tracker {
         }
         match theirs.marker(sequence)? {
             Some((covered, marker)) => ours.wait_for(&marker, theirs.lane.id, covered),
-            None if theirs.queue.is_some() => Err(Error::invalid(
-                "a buffer was last used on a stream that is now being captured; synchronize that stream before the capture",
-            )),
-            None => self.driver.synchronize().map(|()| theirs.lane.retire(theirs.sequence())),
+            None => self.finish_unmarked(theirs),
         }
+    }
+
+    /// Waits for the work of a lane that has no marker after it, which takes the whole device.
+    fn finish_unmarked(&self, lane: &LaneGuard<'_>) -> Result<()> {
+        if lane.queue.is_some() || lane.last_graph.strong_count() > 0 {
+            return Err(unordered_capture());
+        }
+        self.driver.synchronize().map(|()| lane.lane.retire(lane.sequence()))
     }
 
     /// Readies `uses` for work that is captured into a graph instead of run.
@@ -174,7 +179,10 @@ impl Tracker {
         for Use { usage, writes } in uses {
             let readers = usage.holders().map(|(_, held)| held).filter(|_| writes);
             for stamp in readers.chain(usage.written.get()).filter(|stamp| stamp.lane() != lane.id) {
-                self.lane(stamp.lane()).lock().finish(stamp.sequence())?;
+                let other = self.lane(stamp.lane());
+                if !other.lock().finish(stamp.sequence())? {
+                    return Err(unordered_capture());
+                }
             }
         }
         Ok(lane.lock())
@@ -245,8 +253,7 @@ impl Tracker {
             guard.refuse_in_capture("wait for")?;
             let sequence = guard.sequence();
             if !guard.finish(sequence)? {
-                self.driver.synchronize()?;
-                lane.retire(sequence);
+                self.finish_unmarked(&lane.lock())?;
             }
         }
         self.collect();
@@ -276,4 +283,10 @@ impl Drop for Tracker {
             let _ = self.driver.synchronize();
         }
     }
+}
+
+fn unordered_capture() -> Error {
+    Error::invalid(
+        "a buffer was last used on a stream that is now being captured; synchronize that stream before the capture",
+    )
 }

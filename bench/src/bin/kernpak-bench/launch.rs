@@ -10,7 +10,7 @@ use kernpak_bench::{LENGTH, Result};
 use crate::measure::WARM_UP;
 
 pub const LAUNCHES: usize = 500;
-pub const ROUNDS: usize = 201;
+pub const ROUNDS: usize = 601;
 pub const COLUMNS: [&str; 2] = ["host ns", "end to end ns"];
 
 /// The two inputs, and the output as it starts.

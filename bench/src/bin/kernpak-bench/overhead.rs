@@ -1,7 +1,5 @@
 //! kernpak's own work for each launch, against a driver that does nothing.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::hint::black_box;
 
@@ -12,29 +10,6 @@ use crate::measure::{Contender, Report, medians, seconds};
 use crate::{Ops, sibling};
 
 const LAUNCHES: usize = 100_000;
-
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: it leaves all the work to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 pub fn run(ops: &Ops, report: &mut Report) -> Result {
     println!("# overhead, against a driver that does nothing");
@@ -53,11 +28,12 @@ pub fn run(ops: &Ops, report: &mut Report) -> Result {
             .map(|length| Ok((buffer(length)?, buffer(length)?)))
             .collect::<Result<Vec<_>>>()?;
         let round = move || {
-            let (before, mut calls) = (ALLOCATIONS.get(), pairs.iter().cycle().take(LAUNCHES));
+            let mut calls = pairs.iter().cycle().take(LAUNCHES);
             let launch =
                 |(x, y): &(_, _)| black_box(saxpy).launch(black_box(stream), black_box((2.5_f32, x, y)));
-            let time = seconds(|| Ok(calls.try_for_each(launch)?))?;
-            Ok([time * 1e9 / LAUNCHES as f64, (ALLOCATIONS.get() - before) as f64])
+            let (time, allocations) =
+                kernpak_allocations::count(|| seconds(|| Ok(calls.try_for_each(launch)?)));
+            Ok([time? * 1e9 / LAUNCHES as f64, allocations as f64])
         };
         Ok((name, Box::new(round)))
     };

@@ -10,6 +10,7 @@ mod launching;
 mod memory;
 mod ordering;
 mod raw;
+mod repeats;
 mod steady;
 mod stress;
 mod strictness;

@@ -61,8 +61,10 @@ fn loading_opting_in_allocating_and_dropping_leave_a_capture_valid() {
                 other.download(&zeros, device.host_buffer(4).unwrap()).unwrap().wait().unwrap();
                 std::thread::scope(|scope| _ = scope.spawn(|| drop(device.upload(&[1_u8]).unwrap())));
                 drop((zeros, other));
-                assert_eq!((fake.alive().device_memory, fake.alive().modules), (0, 1));
+                assert_eq!((fake.alive().device_memory, fake.alive().modules), (0, 2), "no unload yet");
             });
+            stream.synchronize().unwrap();
+            assert_eq!(fake.alive().modules, 0);
         });
     }
 }

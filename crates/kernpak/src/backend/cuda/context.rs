@@ -21,6 +21,10 @@ pub(super) enum Release {
 pub(super) struct Context {
     pub api: Arc<Api>,
     pub handle: Handle,
+    /// The streams whose handles others have, and so may capture.
+    pub shared_streams: Mutex<Vec<Handle>>,
+    /// Modules that were dropped during a capture.
+    dropped_modules: Mutex<Vec<Handle>>,
     release: Mutex<Release>,
 }
 
@@ -34,7 +38,13 @@ impl Context {
     }
 
     pub fn new(platform: &CudaPlatform, handle: Handle, release: Release) -> Self {
-        Self { api: Arc::clone(&platform.api), handle, release: release.into() }
+        Self {
+            api: Arc::clone(&platform.api),
+            shared_streams: Mutex::default(),
+            dropped_modules: Mutex::default(),
+            handle,
+            release: release.into(),
+        }
     }
 
     /// Makes a borrowed context ours to destroy.
@@ -74,6 +84,25 @@ impl Context {
         })
     }
 
+    /// Unloads `module` and any that are waiting to be, unless a stream is being captured. The driver
+    /// allows it then, but tools such as compute-sanitizer make it break the capture.
+    pub fn unload(&self, module: Option<Handle>) {
+        let mut dropped = lock(&self.dropped_modules);
+        dropped.extend(module);
+        let is_capturing = |stream: &Handle| {
+            let mut status = 0;
+            // SAFETY: a queue takes its stream off the list before that can be destroyed.
+            self.current(|api| unsafe { call!(api, cuStreamIsCapturing(*stream, &mut status)) }).is_ok()
+                && status != 0
+        };
+        if !dropped.is_empty() && !lock(&self.shared_streams).iter().any(is_capturing) {
+            for module in dropped.drain(..) {
+                // SAFETY: each function holds its module, and is dropped only after its launches.
+                self.release(|api| unsafe { call!(api, cuModuleUnload(module)) });
+            }
+        }
+    }
+
     /// Releases something. Nothing can be done about a failure, which is usual once the driver has
     /// shut down at the process's exit.
     pub fn release(&self, work: impl FnOnce(&Api) -> Result<()>) {
@@ -83,6 +112,7 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        self.unload(None);
         // SAFETY: we hold this reference or own this context, and all that was made in it is gone.
         let _ = unsafe {
             match *lock(&self.release) {

@@ -76,8 +76,7 @@ fn check_code(api: &Api, call: &'static str, code: Code, log: &str) -> Result<()
 
 impl Drop for Module {
     fn drop(&mut self) {
-        // SAFETY: each function holds its module, and is dropped only after its launches.
-        self.context.release(|api| unsafe { call!(api, cuModuleUnload(self.handle)) });
+        self.context.unload(Some(self.handle));
     }
 }
 

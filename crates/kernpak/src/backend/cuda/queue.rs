@@ -9,8 +9,8 @@ use super::api::{Api, Code, Handle, LaunchAttribute, LaunchConfig, call, raw_cal
 use super::capture::Capture;
 use super::context::Context;
 use super::function::CudaFunction;
-use crate::Result;
 use crate::backend::{Dispatch, Function, Keep, Marker, Queue, Span, Wait, downcast};
+use crate::{Result, lock};
 
 const STREAM_NON_BLOCKING: c_uint = 1;
 const EVENT_DISABLE_TIMING: c_uint = 2;
@@ -24,6 +24,7 @@ pub(super) struct CudaQueue {
     context: Arc<Context>,
     pub stream: Handle,
     owned: bool,
+    is_shared: bool,
     /// A pointer to each parameter of the launch in hand. The driver places them, as the binary says.
     parameters: Vec<[Handle; 4]>,
     attributes: Vec<LaunchAttribute>,
@@ -51,9 +52,17 @@ impl CudaQueue {
             context,
             stream,
             owned,
+            is_shared: false,
             parameters: Vec::new(),
             attributes,
             capture: Capture::default(),
+        }
+    }
+
+    /// Notes that someone else has the stream's handle.
+    pub fn share(&mut self) {
+        if !std::mem::replace(&mut self.is_shared, true) {
+            lock(&self.context.shared_streams).push(self.stream);
         }
     }
 
@@ -116,6 +125,12 @@ impl CudaQueue {
 
 impl Drop for CudaQueue {
     fn drop(&mut self) {
+        if self.is_shared {
+            let mut shared = lock(&self.context.shared_streams);
+            if let Some(index) = shared.iter().position(|stream| *stream == self.stream) {
+                shared.swap_remove(index);
+            }
+        }
         if self.owned {
             // SAFETY: we own it, and the driver lets its work finish.
             self.context.release(|api| unsafe { call!(api, cuStreamDestroy(self.stream)) });
@@ -199,6 +214,8 @@ impl Queue for CudaQueue {
     }
 
     fn end(&mut self) -> Result<Arc<dyn Wait>> {
+        // A wait for a stream is the usual first call after its capture.
+        self.context.unload(None);
         Ok(Arc::new(StreamEnd(Arc::clone(&self.context), self.stream)))
     }
 

@@ -97,7 +97,7 @@ pub unsafe fn stream_from_raw(device: &Device, stream: *mut c_void, ownership: O
     }
     let owned = ownership == Ownership::Owned && stream as usize > STREAM_PER_THREAD;
     let stream = Stream::new(device, || Ok(Box::new(CudaQueue::new(context, Handle(stream), owned))))?;
-    stream.lane.lock().may_capture = true;
+    raw_stream(&stream)?;
     Ok(stream)
 }
 
@@ -107,7 +107,10 @@ pub fn raw_stream(stream: &Stream) -> Result<*mut c_void> {
     context_of(&stream.device)?;
     let mut guard = stream.lane.lock();
     guard.may_capture = true;
-    Ok(downcast::<CudaQueue>(&*guard.queue()?)?.stream.0)
+    let queue = (guard.queue()? as &mut dyn Any).downcast_mut::<CudaQueue>();
+    let queue = queue.ok_or_else(|| Error::invalid("the stream belongs to another back end"))?;
+    queue.share();
+    Ok(queue.stream.0)
 }
 
 /// A dense buffer at a `CUdeviceptr`; [`Buffer::with_strides`] gives other layouts. An address that

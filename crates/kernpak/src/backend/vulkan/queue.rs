@@ -17,9 +17,9 @@ use crate::backend::{Dispatch, Function, Marker, Queue, Span, Touch, downcast};
 use crate::{Result, lock};
 
 /// Enough to make a submission's cost small, while the device starts on work that the host has finished.
-const COMMANDS_IN_A_BATCH: u32 = 256;
+const COMMANDS_IN_A_BATCH: u32 = 512;
 /// Past this, the host waits for the device rather than record ever more.
-const MOST_IN_FLIGHT: usize = 64;
+const MOST_IN_FLIGHT: usize = 32;
 
 const SHADERS: (Stage, Access) =
     (Stage::COMPUTE_SHADER, Access::from_raw(Access::SHADER_READ.as_raw() | Access::SHADER_WRITE.as_raw()));

@@ -14,7 +14,7 @@ pub const ROUNDS: usize = 601;
 pub const COLUMNS: [&str; 2] = ["host ns", "end to end ns"];
 
 /// The two inputs, and the output as it starts.
-pub const DATA: [[f32; LENGTH]; 3] = [[1.0; LENGTH], [2.0; LENGTH], [0.0; LENGTH]];
+pub static DATA: [[f32; LENGTH]; 3] = [[1.0; LENGTH], [2.0; LENGTH], [0.0; LENGTH]];
 
 /// The time for each launch until all are handed to the device, and until all have finished.
 pub fn time(enqueue: impl FnOnce() -> Result, wait: impl FnOnce() -> Result) -> Result<[f64; 2]> {

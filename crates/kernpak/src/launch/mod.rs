@@ -1,7 +1,8 @@
 //! From a call to a dispatch: check the arguments, pick a variant, size it, fill its slots, enqueue it.
 //!
-//! Whatever can be decided without the arguments is decided once, in a [`Plan`]. The rest works in
-//! the stream's [`Frame`], so a steady run of launches allocates nothing; messages are put together only on failure.
+//! Whatever can be decided without the arguments is decided once, in a [`Plan`]. What follows from
+//! a call's form is kept in the stream's [`Frame`], so a steady run of launches allocates nothing.
+//! Messages are put together only on failure.
 
 mod args;
 mod call;

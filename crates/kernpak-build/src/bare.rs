@@ -19,13 +19,13 @@ use crate::{Error, label, manifest, signature};
 #[derive(Debug)]
 pub(crate) struct Candidate {
     /// As the user named it.
-    path: PathBuf,
+    pub path: PathBuf,
     /// The file, and the position of the compilation in it.
-    identity: (PathBuf, usize),
+    pub identity: (PathBuf, usize),
     labels: Vec<String>,
-    aliases: Vec<String>,
-    routine: Routine,
-    triton: Option<Triton>,
+    pub aliases: Vec<String>,
+    pub routine: Routine,
+    pub triton: Option<Triton>,
 }
 
 /// The candidates in a file or folder, of which there is at least one.
@@ -157,6 +157,10 @@ fn by_symbol<'a>(
 }
 
 impl Candidate {
+    pub fn symbol(&self) -> &str {
+        &self.routine.code[0].entry.name
+    }
+
     fn visible_slots(&self) -> &[Slot] {
         let slots = &self.routine.slots;
         &slots[..self.triton.as_ref().map_or(slots.len(), Triton::visible)]
@@ -183,31 +187,47 @@ struct Family<'a> {
     members: Vec<(String, &'a Candidate)>,
 }
 
+/// A kernel, and where each of its variants came from.
+pub(crate) struct Formed<'a> {
+    pub kernel: Kernel,
+    pub origins: Vec<&'a Candidate>,
+    /// The first of its labels in sorted order.
+    pub label: String,
+}
+
 /// The kernels that `candidates` form, each with a file that it came from.
 pub(crate) fn kernels(candidates: &[Candidate]) -> Result<Vec<(Kernel, &Path)>, Error> {
-    let mut symbols = BTreeMap::<_, BTreeMap<_, _>>::new();
+    let mut kernels = Vec::new();
+    for namesakes in form(candidates, |candidate| candidate.symbol().into())? {
+        let is_shared = namesakes.len() > 1;
+        for Formed { mut kernel, origins, label } in namesakes {
+            if is_shared {
+                let name = format!("{}@{label}", kernel.name);
+                kernel.aliases.push(mem::replace(&mut kernel.name, name));
+            }
+            kernels.push((kernel, origins[0].path.as_path()));
+        }
+    }
+    Ok(kernels)
+}
+
+/// For each name that `name_of` gives, a kernel of that name for each signature.
+pub(crate) fn form(
+    candidates: &[Candidate],
+    name_of: impl Fn(&Candidate) -> String,
+) -> Result<Vec<Vec<Formed<'_>>>, Error> {
+    let mut names = BTreeMap::<_, BTreeMap<_, _>>::new();
     for candidate in candidates {
-        let namesakes = symbols.entry(&candidate.routine.code[0].entry.name).or_default();
+        let namesakes = names.entry(name_of(candidate)).or_default();
         let kept: &mut &Candidate = namesakes.entry(&candidate.identity).or_insert(candidate);
         // One file under two names gets the same label, whichever came first.
         if candidate.labels < kept.labels {
             *kept = candidate;
         }
     }
-    let mut kernels = Vec::new();
-    for (symbol, namesakes) in symbols {
-        let families = families(namesakes.into_values().collect());
-        let is_shared = families.len() > 1;
-        for family in families {
-            let (label, first) = family.members[0].clone();
-            let mut kernel = family.kernel(symbol)?;
-            if is_shared {
-                kernel.aliases.push(mem::replace(&mut kernel.name, format!("{symbol}@{label}")));
-            }
-            kernels.push((kernel, first.path.as_path()));
-        }
-    }
-    Ok(kernels)
+    let named =
+        names.into_iter().map(|(name, namesakes)| (name, families(namesakes.into_values().collect())));
+    named.map(|(name, families)| families.into_iter().map(|family| family.kernel(&name)).collect()).collect()
 }
 
 fn families(namesakes: Vec<&Candidate>) -> Vec<Family<'_>> {
@@ -231,9 +251,10 @@ fn families(namesakes: Vec<&Candidate>) -> Vec<Family<'_>> {
     families
 }
 
-impl Family<'_> {
-    fn kernel(mut self, symbol: &str) -> Result<Kernel, Error> {
-        let mut kernel = Kernel::new(symbol, signature::params(&self.signature));
+impl<'a> Family<'a> {
+    fn kernel(mut self, name: &str) -> Result<Formed<'a>, Error> {
+        let mut kernel = Kernel::new(name, signature::params(&self.signature));
+        let label = self.members[0].0.clone();
         self.members.sort_by_key(|(_, candidate)| candidate.rank());
         kernel.aliases.clone_from(&self.members[0].1.aliases);
         for (label, candidate) in &self.members {
@@ -249,6 +270,6 @@ impl Family<'_> {
             }
             kernel.variants.push(variant);
         }
-        Ok(kernel)
+        Ok(Formed { kernel, origins: self.members.iter().map(|(_, candidate)| *candidate).collect(), label })
     }
 }

@@ -5,14 +5,13 @@ use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kernpak_package::{
-    Binding, Code, Effects, Expr, Grid, ImageId, Kernel, Package, Variant, write_atomically,
-};
-use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
+use kernpak_package::{Binding, Code, Effects, Grid, ImageId, Kernel, Package, Variant, write_atomically};
+use toml_writer::ToTomlKey;
 
 use crate::label::numbered;
 use crate::loader::Loaded;
 use crate::routine::Routine;
+use crate::toml_text::{array, expr, quote};
 use crate::{Error, manifest, packer, signature};
 
 /// Leaves room for a target and an extension within any file system's limit.
@@ -151,19 +150,6 @@ impl Writer<'_> {
         };
         Routine::new(&variant.code.iter().map(point).collect::<Option<Vec<_>>>()?).ok()
     }
-}
-
-fn quote(text: impl Display) -> String {
-    TomlStringBuilder::new(&text.to_string()).as_basic().to_toml_value()
-}
-
-fn array<'a, T>(items: &'a [T], show: impl Fn(&'a T) -> String) -> String {
-    format!("[{}]", items.iter().map(show).collect::<Vec<_>>().join(", "))
-}
-
-/// The package keeps an expression's text, so `0x10` stays a string.
-fn expr(expr: &Expr) -> String {
-    expr.as_int().map(|int| int.to_string()).filter(|int| int == expr.as_str()).unwrap_or_else(|| quote(expr))
 }
 
 fn binding(binding: &Binding) -> String {

@@ -29,6 +29,8 @@ mod manifest;
 mod packer;
 mod routine;
 mod signature;
+mod starter;
+mod toml_text;
 mod triton;
 
 pub use error::Error;
@@ -36,3 +38,4 @@ pub use extract::extract;
 pub use kernpak_package::{Compression, Package};
 pub use loader::Progress;
 pub use packer::{Packer, open, open_with_warnings};
+pub use starter::{Starter, starter};

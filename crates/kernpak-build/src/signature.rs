@@ -31,7 +31,7 @@ pub(crate) fn params(slots: &[Slot]) -> Vec<Param> {
 }
 
 /// `size.x` gives `size_x`, and `dims[2]` gives `dims_2`.
-fn identifier(name: &str) -> Option<String> {
+pub(crate) fn identifier(name: &str) -> Option<String> {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
     let name = words.collect::<Vec<_>>().join("_");
     (!name.is_empty()).then(|| if is_identifier(&name) { name } else { format!("_{name}") })

@@ -13,7 +13,7 @@ use crate::{Input, terminal};
 #[command(after_help = "\
 Examples:
   kpk extract ops.kpk -o ops
-  kpk extract libkernels.so -o kernels    # the cubins and PTX, and a manifest to start from")]
+  kpk extract libkernels.so -o kernels    # the cubins and PTX in it")]
 pub struct Extract {
     #[command(flatten)]
     input: Input,

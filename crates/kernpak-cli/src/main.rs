@@ -6,6 +6,7 @@ mod array;
 mod check;
 mod devices;
 mod extract;
+mod init;
 mod inspect;
 mod pack;
 mod run;
@@ -25,6 +26,7 @@ use kernpak::Package;
 #[derive(Parser)]
 #[command(name = "kpk", version, max_term_width = 110, after_help = AFTER_HELP)]
 enum Command {
+    Init(init::Init),
     Pack(pack::Pack),
     Inspect(inspect::Inspect),
     Run(Box<run::Run>),
@@ -74,6 +76,7 @@ impl std::error::Error for Usage {}
 
 fn main() -> ExitCode {
     let result = match Command::parse_from(run::shield_negative_numbers(env::args_os().collect())) {
+        Command::Init(command) => command.execute(),
         Command::Pack(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Run(command) => command.execute(),

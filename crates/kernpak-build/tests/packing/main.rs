@@ -5,6 +5,7 @@ mod extract;
 mod manifest;
 mod manifest_errors;
 mod sources;
+mod starter;
 mod triton;
 
 use std::fmt::Display;

@@ -7,6 +7,7 @@ mod arrays;
 mod check;
 mod comparison;
 mod cuda_samples;
+mod init;
 mod inspect;
 mod launch;
 mod packages;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use kernpak_image::{EntryPoint, Kind};
 use kernpak_package::{Effects, Format, Kernel, Slot, Variant};
 
-use crate::compile::Options;
+use crate::compile::Job;
 use crate::input::{self, Input};
 use crate::loader::{Loaded, Loader, canonical};
 use crate::routine::{Routine, Stored};
@@ -81,7 +81,7 @@ impl Finder<'_, '_> {
     fn file(&mut self, path: &Path, input: Input, among_others: bool) -> Result<(), Error> {
         let loaded = match input {
             Input::Triton => return self.triton(path),
-            Input::Source(language) => self.loader.compile(path, language, &Options::default())?,
+            Input::Source(language) => self.loader.compile(&Job::new(path, language))?,
             _ => self.loader.read(path)?,
         };
         if let Some(problem) = loaded.images().find_map(Stored::link_problem).filter(|_| !among_others) {

@@ -32,10 +32,11 @@ pub enum Error {
     #[error("cannot compile {}: {problem}", path.display())]
     #[non_exhaustive]
     NoCompiler { path: PathBuf, problem: String },
-    /// A compiler refused a source file. `log` is what it said.
-    #[error("{compiler} could not compile {}:\n{log}", path.display())]
+    /// A compiler refused a source file. `log` is what it said. `combination` is empty, or names
+    /// the build of a matrix, as in ` (with T = f16)`.
+    #[error("{compiler} could not compile {}{combination}:\n{log}", path.display())]
     #[non_exhaustive]
-    Compile { path: PathBuf, compiler: &'static str, log: String },
+    Compile { path: PathBuf, compiler: &'static str, combination: String, log: String },
     /// Two inputs define different kernels under one name.
     #[error("{} and {} each have a different kernel called `{name}`", first.display(), second.display())]
     #[non_exhaustive]
@@ -47,6 +48,10 @@ pub enum Error {
 impl Error {
     pub(crate) fn io(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Io { action, path: path.into(), cause }
+    }
+
+    pub(crate) fn compile(path: &Path, compiler: &'static str, log: String) -> Self {
+        Self::Compile { path: path.into(), compiler, combination: String::new(), log }
     }
 
     pub(crate) fn input(path: &Path, problem: impl Display) -> Self {

@@ -1,5 +1,6 @@
 //! Packs GPU kernels into a `.kpk` file: from manifests, compiler output, Triton cache folders,
-//! source files and other packages. `docs/manifest.md` describes each kind of input.
+//! source files and other packages. `docs/manifest.md` describes each kind of input, and
+//! `docs/builds.md` how sources are compiled.
 //!
 //! In a `build.rs`:
 //!
@@ -7,11 +8,11 @@
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let out = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
 //! let mut packer = kernpak_build::Packer::new();
-//! packer.add("kernels/ops.toml")?.write(out.join("ops.kpk"))?;
-//! for warning in packer.warnings() {
-//!     warning.lines().for_each(|line| println!("cargo::warning={line}"));
-//! }
-//! println!("cargo::rerun-if-changed=kernels");
+//! let added = packer.add("kernels/ops.toml").map(drop);
+//! // The warnings, and a rerun line for each file that was read, even if one did not compile.
+//! print!("{}", packer.cargo_directives());
+//! added?;
+//! packer.write(out.join("ops.kpk"))?;
 //! # Ok(())
 //! # }
 //! ```
@@ -19,6 +20,7 @@
 #![deny(unsafe_code)]
 
 mod bare;
+mod cargo;
 mod compile;
 mod error;
 mod extract;
@@ -33,6 +35,8 @@ mod starter;
 mod toml_text;
 mod triton;
 
+pub use cargo::CargoDirectives;
+pub use compile::{Compilations, user_cache_folder};
 pub use error::Error;
 pub use extract::extract;
 pub use kernpak_package::{Compression, Package};

@@ -8,10 +8,14 @@ use std::{fmt, fs, mem};
 use kernpak_package::ImageId;
 
 use crate::Error;
-use crate::compile::{Compilers, Language, Options};
+use crate::compile::{Job, Workshop};
+use crate::input::Input;
 use crate::routine::Stored;
 
-/// What a [`Packer`](crate::Packer) is about to do. It displays as a line of a log.
+/// What a [`Packer`](crate::Packer) is doing. It displays as a line of a log.
+///
+/// `done` and `total` count the compilations of every input so far, reused ones included. `total`
+/// grows as more are found to be needed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -20,15 +24,21 @@ pub enum Progress<'a> {
     Reading { path: &'a Path },
     /// `target` is as the compiler spells it, such as `compute_75`.
     #[non_exhaustive]
-    Compiling { path: &'a Path, compiler: &'a str, target: &'a str },
+    Compiling { path: &'a Path, compiler: &'a str, target: &'a str, done: usize, total: usize },
+    /// A compilation has ended well, or was `reused` from the cache.
+    #[non_exhaustive]
+    Compiled { path: &'a Path, reused: bool, done: usize, total: usize },
 }
 
 impl fmt::Display for Progress<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Reading { path } => write!(f, "reading {}", path.display()),
-            Self::Compiling { path, compiler, target } => {
+            Self::Compiling { path, compiler, target, .. } => {
                 write!(f, "compiling {} for {target} with {compiler}", path.display())
+            }
+            Self::Compiled { path, reused, .. } => {
+                write!(f, "{} {}", if *reused { "reused" } else { "compiled" }, path.display())
             }
         }
     }
@@ -41,12 +51,14 @@ pub(crate) struct Loaded {
     pub compilations: Vec<Vec<Stored>>,
     /// The members that cannot be used, in words.
     pub skipped: Vec<String>,
+    /// The symbol of the template that was instantiated.
+    pub instance: Option<String>,
 }
 
 impl Loaded {
     /// Reads `bytes`, and moves the images into `store`.
     pub fn new(path: &Path, bytes: &[u8], store: &mut HashMap<ImageId, Vec<u8>>) -> Result<Self, Error> {
-        let mut loaded = Self { compilations: Vec::new(), skipped: Vec::new() };
+        let mut loaded = Self { compilations: Vec::new(), skipped: Vec::new(), instance: None };
         for compilation in
             kernpak_image::read(bytes).map_err(|cause| Error::Image { path: path.into(), cause })?
         {
@@ -71,13 +83,25 @@ pub(crate) struct Loader<'a> {
     pub images: HashMap<ImageId, Vec<u8>>,
     pub warnings: Vec<String>,
     progress: &'a mut dyn FnMut(Progress<'_>),
-    compilers: &'a Compilers,
-    cache: HashMap<(PathBuf, Option<Options>), Rc<Loaded>>,
+    workshop: &'a mut Workshop,
+    files: HashMap<PathBuf, Rc<Loaded>>,
+    builds: HashMap<Job, Rc<Loaded>>,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(compilers: &'a Compilers, progress: &'a mut dyn FnMut(Progress<'_>)) -> Self {
-        Self { images: HashMap::new(), warnings: Vec::new(), progress, compilers, cache: HashMap::new() }
+    pub fn new(workshop: &'a mut Workshop, progress: &'a mut dyn FnMut(Progress<'_>)) -> Self {
+        let (files, builds) = Default::default();
+        Self { images: HashMap::new(), warnings: Vec::new(), progress, workshop, files, builds }
+    }
+
+    /// Notes that the package depends on this file or folder.
+    pub fn watch(&mut self, path: &Path) {
+        self.workshop.watched.file(path);
+    }
+
+    pub fn kind(&mut self, path: &Path) -> Result<Input, Error> {
+        self.watch(path);
+        Input::of(path)
     }
 
     pub fn warn(&mut self, path: &Path, warning: impl fmt::Display) {
@@ -85,6 +109,7 @@ impl<'a> Loader<'a> {
     }
 
     pub fn announce(&mut self, path: &Path) {
+        self.watch(path);
         (self.progress)(Progress::Reading { path });
     }
 
@@ -95,43 +120,41 @@ impl<'a> Loader<'a> {
 
     /// The device code in a compiler's output.
     pub fn read(&mut self, path: &Path) -> Result<Rc<Loaded>, Error> {
-        self.load(path, None, |loader| loader.bytes(path))
+        let key = canonical(path)?;
+        if let Some(loaded) = self.files.get(&key) {
+            return Ok(Rc::clone(loaded));
+        }
+        let loaded = Loaded::new(path, &self.bytes(path)?, &mut self.images)?;
+        self.pass_on_warnings(path, &loaded);
+        Ok(Rc::clone(self.files.entry(key).or_insert(Rc::new(loaded))))
+    }
+
+    /// Runs these jobs side by side, so that `compile` finds them done.
+    pub fn prepare<'j>(&mut self, jobs: impl Iterator<Item = &'j Job>) {
+        self.workshop.prepare(jobs.filter(|job| !self.builds.contains_key(job)), self.progress);
     }
 
     /// The device code that a source file compiles to.
-    pub fn compile(
-        &mut self,
-        path: &Path,
-        language: Language,
-        options: &Options,
-    ) -> Result<Rc<Loaded>, Error> {
-        self.load(path, Some(options), |loader| {
-            let output = loader.compilers.compile(path, language, options, loader.progress)?;
-            if !output.log.is_empty() {
-                loader.warn(path, format_args!("the compiler said:\n{}", output.log));
-            }
-            Ok(output.image)
-        })
-    }
-
-    fn load(
-        &mut self,
-        path: &Path,
-        options: Option<&Options>,
-        make: impl FnOnce(&mut Self) -> Result<Vec<u8>, Error>,
-    ) -> Result<Rc<Loaded>, Error> {
-        let key = (canonical(path)?, options.cloned());
-        if let Some(loaded) = self.cache.get(&key) {
+    pub fn compile(&mut self, job: &Job) -> Result<Rc<Loaded>, Error> {
+        if let Some(loaded) = self.builds.get(job) {
             return Ok(Rc::clone(loaded));
         }
-        let loaded = Rc::new(Loaded::new(path, &make(self)?, &mut self.images)?);
+        let output = self.workshop.take(job, self.progress)?;
+        if !output.log.is_empty() {
+            self.warn(&job.path, format_args!("the compiler said:\n{}", output.log));
+        }
+        let loaded =
+            Loaded { instance: output.symbol, ..Loaded::new(&job.path, &output.image, &mut self.images)? };
+        self.pass_on_warnings(&job.path, &loaded);
+        Ok(Rc::clone(self.builds.entry(job.clone()).or_insert(Rc::new(loaded))))
+    }
+
+    fn pass_on_warnings(&mut self, path: &Path, loaded: &Loaded) {
         for point in loaded.images().flat_map(|stored| &stored.image.entries) {
             for warning in &point.warnings {
                 self.warn(path, format_args!("in `{}`, {warning}", point.entry.name));
             }
         }
-        self.cache.insert(key, Rc::clone(&loaded));
-        Ok(loaded)
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use kernpak_package::{Compression, ImageId, Kernel, Package, PackageBuilder};
 
 use crate::bare::{self, Candidate};
-use crate::compile::Compilers;
+use crate::cargo::CargoDirectives;
+use crate::compile::{Compilations, Job, Workshop};
 use crate::input::Input;
 use crate::loader::{Loader, Progress};
 use crate::{Error, manifest};
@@ -45,7 +47,7 @@ type Observer = Box<dyn FnMut(Progress<'_>) + Send>;
 pub struct Packer {
     compression: Compression,
     observer: Option<Observer>,
-    compilers: Compilers,
+    workshop: Workshop,
     /// Each name and version that an input has given.
     titles: BTreeSet<(Option<String>, Option<String>)>,
     kernels: BTreeMap<String, (Kernel, PathBuf)>,
@@ -56,6 +58,9 @@ pub struct Packer {
 
 impl Packer {
     /// A packer with no inputs yet.
+    ///
+    /// It compiles on every core and has no cache. In a build script it keeps to Cargo's `NUM_JOBS`,
+    /// and caches in `OUT_DIR`.
     pub fn new() -> Self {
         Self::default()
     }
@@ -66,7 +71,21 @@ impl Packer {
         self
     }
 
-    /// Calls `observer` before each file is read or compiled.
+    /// Sets how many compilers may run at once. Nothing but the time depends on it.
+    pub fn jobs(&mut self, jobs: NonZeroUsize) -> &mut Self {
+        self.workshop.threads = jobs;
+        self
+    }
+
+    /// Keeps compiler output under `root`, in `compile`, and reuses it until something that shaped it
+    /// changes. `None` turns the cache off. [`user_cache_folder`](crate::user_cache_folder) is the root
+    /// that `kpk` uses.
+    pub fn cache(&mut self, root: Option<&Path>) -> &mut Self {
+        self.workshop.set_cache(root);
+        self
+    }
+
+    /// Calls `observer` as files are read and compiled, on the thread that adds them.
     pub fn on_progress(&mut self, observer: impl FnMut(Progress<'_>) + Send + 'static) -> &mut Self {
         self.observer = Some(Box::new(observer));
         self
@@ -75,8 +94,27 @@ impl Packer {
     /// Adds a manifest, compiler output (a file, or a folder at any depth), a source file or another
     /// package. Source files are told by extension, and the rest by content.
     pub fn add(&mut self, path: impl AsRef<Path>) -> Result<&mut Self, Error> {
-        let path = path.as_ref();
-        self.gather(path, |loader| match Input::of(path)? {
+        self.add_all([path])
+    }
+
+    /// Adds each of `paths` up to the first that fails. Source files among them compile side by side,
+    /// as those of one manifest do.
+    pub fn add_all(&mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<&mut Self, Error> {
+        let paths: Vec<_> = paths.into_iter().collect();
+        let paths = || paths.iter().map(AsRef::as_ref);
+        let kinds = paths().map_while(|path| Some((path, Input::of(path).ok()?)));
+        let jobs = kinds.filter_map(|(path, input)| match input {
+            Input::Source(language) => Some(Job::new(path, language)),
+            _ => None,
+        });
+        self.workshop.prepare(jobs.collect::<Vec<_>>().iter(), &mut reporter(&mut self.observer));
+        let added = paths().try_for_each(|path| self.add_one(path));
+        self.workshop.forget_results();
+        added.map(|()| self)
+    }
+
+    fn add_one(&mut self, path: &Path) -> Result<(), Error> {
+        self.gather(path, |loader| match loader.kind(path)? {
             Input::Package => unpack(loader, path),
             Input::Manifest => manifest::load_file(loader, path),
             Input::Unknown => Err(Error::input(
@@ -91,12 +129,25 @@ impl Packer {
     /// Adds the text of a manifest whose files are relative to `folder`. Errors call it `<manifest>`.
     pub fn add_manifest(&mut self, text: &str, folder: &Path) -> Result<&mut Self, Error> {
         let path = Path::new("<manifest>");
-        self.gather(path, |loader| manifest::load(loader, path, text, folder))
+        let added = self.gather(path, |loader| manifest::load(loader, path, text, folder));
+        self.workshop.forget_results();
+        added.map(|()| self)
     }
 
     /// What was passed over so far and why, and what compilers said of sources that they accepted.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// How many compilations were run so far, and how many came from the cache.
+    pub fn compilations(&self) -> Compilations {
+        self.workshop.compilations
+    }
+
+    /// What a build script prints for Cargo: the warnings, and every file and environment variable that
+    /// should make it run again. That includes those of an input that failed.
+    pub fn cargo_directives(&self) -> CargoDirectives<'_> {
+        CargoDirectives::new(&self.workshop.watched, &self.warnings)
     }
 
     /// The bytes of the package.
@@ -118,12 +169,12 @@ impl Packer {
         &mut self,
         path: &Path,
         load: impl FnOnce(&mut Loader<'_>) -> Result<Contents, Error>,
-    ) -> Result<&mut Self, Error> {
-        let mut report =
-            |progress: Progress<'_>| self.observer.iter_mut().for_each(|observer| observer(progress));
-        let mut loader = Loader::new(&self.compilers, &mut report);
+    ) -> Result<(), Error> {
+        let mut report = reporter(&mut self.observer);
+        let mut loader = Loader::new(&mut self.workshop, &mut report);
         let Contents { name, version, kernels, candidates } = load(&mut loader)?;
         let Loader { images, mut warnings, .. } = loader;
+        drop(report);
         for kernel in &kernels {
             self.is_new(kernel, path)?;
         }
@@ -138,7 +189,7 @@ impl Packer {
         self.images.extend(images);
         let mut known: HashSet<_> = self.warnings.iter().cloned().collect();
         self.warnings.extend(warnings.into_iter().filter(|warning| known.insert(warning.clone())));
-        Ok(self)
+        Ok(())
     }
 
     /// Whether no manifest or package has given this kernel. Another of its name is an error.
@@ -183,6 +234,10 @@ impl fmt::Debug for Packer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Packer").field("warnings", &self.warnings).finish_non_exhaustive()
     }
+}
+
+fn reporter(observer: &mut Option<Observer>) -> impl FnMut(Progress<'_>) {
+    |progress| observer.iter_mut().for_each(|observer| observer(progress))
 }
 
 fn image_ids(kernel: &Kernel) -> impl Iterator<Item = ImageId> {

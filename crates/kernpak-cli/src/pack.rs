@@ -1,10 +1,11 @@
 //! `kpk pack`.
 
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use kernpak_build::Packer;
+use kernpak_build::{Compilations, Packer, Progress as Step, user_cache_folder};
 use kernpak_package::{Error, Package, write_atomically};
 
 use crate::terminal::{self, Progress};
@@ -14,6 +15,9 @@ use crate::{Usage, text};
 ///
 /// Source files (.cu, .comp, .glsl, .wgsl, .slang) are told by extension and compiled. Everything else is
 /// told by content. No GPU is needed.
+///
+/// Compiler output is cached, and reused until the source, a file that it includes, the options or the
+/// compiler change. KERNPAK_CACHE_DIR names the cache's folder (default: ~/.cache/kernpak).
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -27,20 +31,31 @@ pub struct Pack {
     /// The package to write. It is left as it was if anything fails
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// How many compilers to run at once [default: one for each core]
+    #[arg(short, long, value_name = "N", value_parser = job_count)]
+    jobs: Option<NonZeroUsize>,
+    /// Compile everything, and neither read nor write the cache
+    #[arg(long)]
+    no_cache: bool,
 }
 
 impl Pack {
     pub fn execute(self) -> Result<()> {
         self.spare_inputs()?;
-        let mut warnings = Vec::new();
-        let bytes = self.pack(&mut warnings);
-        terminal::warn(&warnings);
+        let mut packer = Packer::new();
+        let bytes = self.pack(&mut packer);
+        // The warnings are given on failure too, since they may explain it.
+        terminal::warn(packer.warnings());
         let bytes = bytes?;
         write_atomically(&self.output, &bytes)?;
         let package = Package::from_bytes(bytes)?;
         let kernels = text::count(package.kernel_names()?.len(), "kernel");
         let size = text::size(package.stored_bytes());
-        terminal::line(format_args!("packed {kernels} into {} ({size})", self.output.display()))
+        let work = match packer.compilations() {
+            Compilations { compiled: 0, reused: 0, .. } => String::new(),
+            Compilations { compiled, reused, .. } => format!("; {compiled} compiled, {reused} reused"),
+        };
+        terminal::line(format_args!("packed {kernels} into {} ({size}){work}", self.output.display()))
     }
 
     /// A package may be packed again in place. Any other input would be lost.
@@ -57,16 +72,33 @@ impl Pack {
         Ok(())
     }
 
-    /// The warnings are given on failure too, since they may explain it.
-    fn pack(&self, warnings: &mut Vec<String>) -> Result<Vec<u8>> {
+    fn pack(&self, packer: &mut Packer) -> Result<Vec<u8>> {
         let progress = Progress::new("packing");
         let observer = progress.clone();
-        let mut packer = Packer::new();
-        packer.on_progress(move |step| observer.set(step));
-        let added = self.inputs.iter().try_for_each(|input| packer.add(input).map(drop));
-        warnings.extend_from_slice(packer.warnings());
-        added?;
-        progress.set("compressing");
-        Ok(packer.to_bytes()?)
+        packer.cache(user_cache_folder().filter(|_| !self.no_cache).as_deref());
+        packer.on_progress(move |step| show(&observer, step));
+        if let Some(jobs) = self.jobs {
+            packer.jobs(jobs);
+        }
+        let bytes = packer.add_all(&self.inputs).and_then(|packer| {
+            progress.set("compressing");
+            packer.to_bytes()
+        });
+        progress.clear();
+        Ok(bytes?)
     }
+}
+
+fn show(progress: &Progress, step: Step<'_>) {
+    if let Step::Compiling { done, total, .. } | Step::Compiled { done, total, .. } = step {
+        progress.count(done, total);
+    }
+    // Other compilers are still at work when one ends, so the last to start stays on show.
+    if !matches!(step, Step::Compiled { .. }) {
+        progress.set(step);
+    }
+}
+
+fn job_count(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "wanted a whole number from 1 up")
 }

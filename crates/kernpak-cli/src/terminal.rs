@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 /// Prints one line of a result.
@@ -57,7 +57,7 @@ fn escape_controls(text: &str, keep: &[char], spell: fn(char) -> String) -> Stri
     escaped
 }
 
-/// A spinner on stderr, if that is a terminal. It is wiped when its last clone is dropped.
+/// A spinner or a bar on stderr, if that is a terminal. It is wiped when its last clone is dropped.
 #[derive(Clone)]
 pub struct Progress(ProgressBar);
 
@@ -73,5 +73,24 @@ impl Progress {
 
     pub fn set(&self, activity: impl Display) {
         self.0.set_message(one_line(activity));
+    }
+
+    /// Turns the spinner into a bar.
+    pub fn count(&self, done: usize, total: usize) {
+        let is_spinner = self.0.length().is_none();
+        self.0.update(|state| {
+            state.set_len(total as u64);
+            state.set_pos(done as u64);
+        });
+        if is_spinner
+            && let Ok(style) = ProgressStyle::with_template("{spinner} [{bar:20}] {pos}/{len} {wide_msg}")
+        {
+            self.0.set_style(style.progress_chars("=> "));
+        }
+    }
+
+    /// Wipes it now, though clones of it live on.
+    pub fn clear(&self) {
+        self.0.finish_and_clear();
     }
 }

@@ -1,36 +1,27 @@
 //! GLSL through glslang.
 
-use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::path::Path;
-
 use kernpak_package::Target;
 
-use super::tool::{self, Environment, Tool};
-use super::{Output, folder_of, read_source};
+use super::tool::{Environment, Feed, Tool};
+use super::{Job, Output, read_source};
 use crate::Error;
-use crate::loader::canonical;
 
+pub(super) const VARIABLE: &str = "KERNPAK_GLSLANG";
+pub(super) const MISSING: &str = "glslang is not on PATH; install it (`apt install glslang-tools`, or the \
+                                  Vulkan SDK), or name it in KERNPAK_GLSLANG";
 const INCLUDE_EXTENSION: &str = "GL_GOOGLE_include_directive";
 
-pub(super) fn find(environment: &Environment) -> Result<Tool, String> {
-    environment.tool("KERNPAK_GLSLANG", &["glslang", "glslangValidator"], &[])?.ok_or_else(|| {
-        "glslang is not on PATH; install it (`apt install glslang-tools`, or the Vulkan SDK), or name it in \
-         KERNPAK_GLSLANG"
-            .into()
-    })
+pub(super) fn find(environment: &Environment) -> Result<Option<Tool>, String> {
+    environment.tool(VARIABLE, &["glslang", "glslangValidator"], &[])
 }
 
-pub(super) fn compile(tool: &Tool, path: &Path, target: Target) -> Result<Output, Error> {
-    let (target, mut include) = (target.to_string(), OsString::from("-I"));
-    include.push(canonical(folder_of(path))?);
-    let mut args = ["--target-env", &target, "-S", "comp"].map(OsStr::new).to_vec();
-    args.push(&include);
-    let Some(source) = with_includes_enabled(&read_source(path)?) else { return tool.run(path, &args) };
-    let scratch = tool::scratch_folder()?;
-    let copy = scratch.path().join(path.file_name().unwrap_or_default());
-    fs::write(&copy, source).map_err(Error::io("write", &copy))?;
-    tool.run_in(scratch.path(), path, &args)
+pub(super) fn compile(tool: &Tool, job: &Job, target: Target) -> Result<Output, Error> {
+    let target = target.to_string();
+    let args = ["--stdin", "--target-env", &target, "-S", "comp", "-I."];
+    match with_includes_enabled(&read_source(&job.path)?) {
+        Some(source) => tool.run(job, &args, Feed::Stdin(source), &["--depfile"]),
+        None => tool.run(job, &args[1..], Feed::File, &["--depfile"]),
+    }
 }
 
 /// glslc allows `#include` unasked, and shaders rely on it. Older releases of glslang have no option

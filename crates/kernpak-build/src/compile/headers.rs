@@ -1,42 +1,77 @@
-//! Gathers the headers that lie beside a source file.
+//! Follows the `#include` lines of a source, for when its compiler will not list what it read.
 //!
-//! NVRTC cannot be run in another folder, and a header that it finds on disk puts its full path in
-//! `__FILE__`, and so in the image of any kernel that asserts. One that is handed over in memory is
-//! known by the name that includes it.
+//! Conditions are not evaluated, so this finds every header that might be included.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::{folder_of, read_source};
+use super::{Job, folder_of, read_source};
+use crate::Error;
 
-/// Each local header that `source` reaches, by the name that includes it. `None` if names and files
-/// do not pair off, or a macro hides a name: then only the preprocessor can tell which is which.
-pub(super) fn gather(path: &Path, source: &str) -> Option<BTreeMap<String, String>> {
-    let (mut files, mut texts) = (BTreeMap::<String, PathBuf>::new(), BTreeMap::new());
-    let mut pending = vec![(path.to_path_buf(), source.to_string())];
-    while let Some((includer, text)) = pending.pop() {
-        for operand in text.lines().filter_map(include) {
-            let name = operand.strip_prefix(['"', '<'])?.split(['"', '>']).next()?;
-            let folders = [folder_of(&includer), folder_of(path)];
-            let mut paths = folders[usize::from(operand.starts_with('<'))..].iter().map(|f| f.join(name));
-            let Some(found) = paths.find(|path| path.is_file()) else { continue };
-            let file = fs::canonicalize(&found).ok()?;
-            match files.get(name) {
-                Some(known) if *known == file => {}
-                None if !files.values().any(|known| *known == file) => {
-                    let text = read_source(&found).ok()?;
-                    files.insert(name.into(), file);
-                    texts.insert(name.into(), text.clone());
-                    pending.push((found, text));
-                }
-                _ => return None,
-            }
-        }
-    }
-    Some(texts)
+pub(super) struct Headers {
+    /// The source and its headers, as full paths.
+    pub files: Vec<PathBuf>,
+    /// Whether no macro hides a name in the user's own files.
+    pub is_complete: bool,
+    /// The user's headers by the names that include them, if names and files pair off.
+    ///
+    /// NVRTC cannot be run in another folder, and a header that it finds on disk puts its full path in
+    /// `__FILE__`, and so in the image of any kernel that asserts. One that is handed over in memory is
+    /// known by the name that includes it.
+    pub texts: Option<BTreeMap<String, String>>,
 }
 
+impl Headers {
+    /// `system` is searched after the job's own folders.
+    pub fn find(job: &Job, system: &[PathBuf]) -> Result<Self, Error> {
+        let (local, source) = (job.search_path()?, job.folder()?.join(job.name()));
+        let (mut files, mut seen) = (vec![source.clone()], HashSet::new());
+        let (mut names, mut texts) = (BTreeMap::<String, PathBuf>::new(), BTreeMap::new());
+        let (mut is_complete, mut pairs_off) = (true, true);
+        let mut pending = vec![(read_source(&source)?, source, true)];
+        while let Some((text, includer, is_own)) = pending.pop() {
+            for operand in text.lines().filter_map(include) {
+                let Some(name) = quoted(operand) else {
+                    is_complete &= !is_own;
+                    continue;
+                };
+                let beside = operand.starts_with('"').then(|| (folder_of(&includer).join(name), is_own));
+                let searched = [(&local[..], true), (system, false)]
+                    .into_iter()
+                    .flat_map(|(folders, own)| folders.iter().map(move |folder| (folder.join(name), own)));
+                let found = beside.into_iter().chain(searched).find(|(path, _)| path.is_file());
+                let Some((path, is_own)) = found else { continue };
+                let file = fs::canonicalize(&path).map_err(Error::io("read", &path))?;
+                let is_new = seen.insert(file.clone());
+                if is_own {
+                    pairs_off &=
+                        names.insert(name.into(), file.clone()).map_or(is_new, |known| known == file);
+                }
+                if !files.contains(&path) {
+                    files.push(path.clone());
+                }
+                if is_new {
+                    // One that cannot be read is for the compiler to report, if it is needed at all.
+                    let text = read_source(&path).inspect_err(|_| is_complete = false).unwrap_or_default();
+                    texts.extend(is_own.then(|| (name.to_string(), text.clone())));
+                    pending.push((text, path, is_own));
+                }
+            }
+        }
+        Ok(Self { files, is_complete, texts: (is_complete && pairs_off).then_some(texts) })
+    }
+}
+
+/// What follows `#include` in a line, where a comment may end first.
 fn include(line: &str) -> Option<&str> {
-    Some(line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?.trim_start())
+    let mut starts = [line].into_iter().chain(line.split_once("*/").map(|(_, rest)| rest));
+    starts.find_map(|line| {
+        Some(line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?.trim_start())
+    })
+}
+
+/// The name in the `"name"` or `<name>` that starts `operand`.
+pub(super) fn quoted(operand: &str) -> Option<&str> {
+    operand.strip_prefix(['"', '<'])?.split(['"', '>']).next()
 }

@@ -1,7 +1,11 @@
 //! Compiles source files at pack time, each with its usual tool.
 
+mod batch;
+mod cache;
+mod fingerprint;
 mod glslang;
 mod headers;
+mod job;
 mod nvcc;
 #[allow(unsafe_code)]
 mod nvrtc;
@@ -11,153 +15,178 @@ mod tests;
 mod tool;
 mod wgsl;
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::env;
 use std::path::Path;
-use std::str::FromStr;
 use std::sync::OnceLock;
 
-use kernpak_package::{Backend, Portability, Sm, SyntaxError, Target, Version};
+use kernpak_image::EntryPoint;
+use kernpak_package::{Portability, Sm, Target, Version};
 
-use crate::{Error, Progress};
+use crate::Error;
+pub use batch::Compilations;
+pub(crate) use batch::Workshop;
+pub use cache::user_cache_folder;
+pub(crate) use job::{Compiler, Goal, Job, Language, Output, instance};
+use nvcc::Nvcc;
 use nvrtc::Nvrtc;
 use tool::{Environment, Tool};
+pub(crate) use wgsl::overrides as wgsl_overrides;
 
 /// Every desktop driver of recent years has it, and it brings subgroups and device addresses.
 const DEFAULT_VULKAN: Version = Version::new(1, 2);
 /// The oldest architecture that CUDA 13 compiles for.
 const OLDEST_DEFAULT_SM: u32 = 75;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Language {
-    Cuda,
-    Glsl,
-    Wgsl,
-    Slang,
-}
+const NO_CUDA: &str = "found neither nvcc nor NVRTC; install the CUDA toolkit or run `pip install \
+                       nvidia-cuda-nvrtc-cu12 nvidia-cuda-runtime-cu12`, or name one in KERNPAK_NVCC or \
+                       KERNPAK_NVRTC";
+const NO_NVCC: &str =
+    "nvcc is not on PATH or in CUDA_HOME; install the CUDA toolkit, or name it in KERNPAK_NVCC";
+const NO_NVRTC: &str = "found no NVRTC; install the CUDA toolkit or run `pip install nvidia-cuda-nvrtc-cu12 \
+                        nvidia-cuda-runtime-cu12`, or name it in KERNPAK_NVRTC";
 
-impl Language {
-    pub fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
-            "cu" => Some(Self::Cuda),
-            "comp" | "glsl" => Some(Self::Glsl),
-            "wgsl" => Some(Self::Wgsl),
-            "slang" => Some(Self::Slang),
-            _ => None,
-        }
-    }
-
-    pub fn backend(self) -> Backend {
-        if self == Self::Cuda { Backend::Cuda } else { Backend::Vulkan }
-    }
-}
-
-/// One item of a manifest's `targets`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Goal {
-    pub target: Target,
-    /// Whether it was spelled `compute_80`.
-    pub ptx: bool,
-}
-
-impl FromStr for Goal {
-    type Err = SyntaxError;
-
-    fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        Ok(Self { target: text.parse()?, ptx: text.trim().to_ascii_lowercase().starts_with("compute") })
-    }
-}
-
-impl fmt::Display for Goal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.target.to_string().replace("sm_", if self.ptx { "compute_" } else { "sm_" }))
-    }
-}
-
-/// Everything besides the source that shapes a compiler's output.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Options {
-    pub goal: Option<Goal>,
-    /// WGSL overrides by name or id, each as the bits of an `f64`.
-    pub overrides: BTreeMap<String, u64>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Output {
-    pub image: Vec<u8>,
-    /// The compiler's warnings.
-    pub log: String,
-}
-
-enum Cuda {
-    Nvcc(Tool),
-    Nvrtc(Nvrtc),
-}
+/// The outcome of looking for a compiler.
+type Search<T> = OnceLock<Result<Option<T>, String>>;
 
 /// The compilers of this machine, each found when it is first needed.
 #[derive(Default)]
-pub(crate) struct Compilers {
+struct Compilers {
     environment: Environment,
-    cuda: OnceLock<Result<Cuda, String>>,
+    nvcc: Search<Nvcc>,
+    nvrtc: Search<Nvrtc>,
+    glslang: Search<Tool>,
+    slang: Search<Tool>,
 }
 
 impl Compilers {
-    pub fn compile(
-        &self,
-        path: &Path,
-        language: Language,
-        options: &Options,
-        progress: &mut dyn FnMut(Progress<'_>),
-    ) -> Result<Output, Error> {
-        let missing = |problem| Error::NoCompiler { path: path.into(), problem };
-        let mut announce = |compiler: &str, goal: Goal| {
-            progress(Progress::Compiling { path, compiler, target: &goal.to_string() });
-            goal
+    fn find(&self, job: &Job) -> Result<Driver<'_>, Error> {
+        let environment = &self.environment;
+        let nvcc = || once(&self.nvcc, || Nvcc::find(environment)).map(|found| found.map(Driver::Nvcc));
+        let nvrtc = || once(&self.nvrtc, || Nvrtc::find(environment)).map(|found| found.map(Driver::Nvrtc));
+        // One that the user named wins. After that, nvcc knows more of C++ than NVRTC does.
+        let prefers_nvrtc =
+            environment.get(nvrtc::VARIABLE).is_some() && environment.get(nvcc::VARIABLE).is_none();
+        let (found, advice) = match (job.language, job.compiler) {
+            (Language::Cuda, Some(Compiler::Nvcc)) => (nvcc(), NO_NVCC),
+            (Language::Cuda, Some(_)) => (nvrtc(), NO_NVRTC),
+            (Language::Cuda, None) if prefers_nvrtc => (nvrtc(), NO_NVRTC),
+            (Language::Cuda, None) => {
+                (nvcc().transpose().or_else(|| nvrtc().transpose()).transpose(), NO_CUDA)
+            }
+            (Language::Glsl, _) => {
+                let found = once(&self.glslang, || glslang::find(environment));
+                (found.map(|found| found.map(Driver::Glslang)), glslang::MISSING)
+            }
+            (Language::Slang, _) => {
+                let found = once(&self.slang, || slang::find(environment));
+                (found.map(|found| found.map(Driver::Slang)), slang::MISSING)
+            }
+            (Language::Wgsl, _) => return Ok(Driver::Naga),
         };
-        let vulkan = options.goal.unwrap_or(Goal { target: Target::Vulkan(DEFAULT_VULKAN), ptx: false });
-        match language {
-            Language::Cuda => match self.cuda.get_or_init(|| find_cuda(&self.environment)) {
-                Ok(Cuda::Nvcc(tool)) => {
-                    let goal = options.goal.unwrap_or_else(|| oldest_ptx(nvcc::architectures(tool)));
-                    nvcc::compile(tool, path, announce(nvcc::NAME, goal))
-                }
-                Ok(Cuda::Nvrtc(library)) => {
-                    let goal = options.goal.unwrap_or_else(|| oldest_ptx(library.architectures()));
-                    library.compile(path, announce(nvrtc::NAME, goal))
-                }
-                Err(problem) => Err(missing(problem.clone())),
-            },
-            Language::Glsl => {
-                let tool = glslang::find(&self.environment).map_err(missing)?;
-                glslang::compile(&tool, path, announce(tool.name, vulkan).target)
-            }
-            Language::Slang => {
-                let tool = slang::find(&self.environment).map_err(missing)?;
-                slang::compile(&tool, path, spirv_version(announce(tool.name, vulkan).target))
-            }
-            Language::Wgsl => {
-                wgsl::compile(path, spirv_version(announce(wgsl::NAME, vulkan).target), &options.overrides)
-            }
+        let found = found.and_then(|found| found.ok_or_else(|| advice.into()));
+        found.map_err(|problem| Error::NoCompiler { path: job.path.clone(), problem })
+    }
+}
+
+fn once<T>(
+    search: &Search<T>,
+    find: impl FnOnce() -> Result<Option<T>, String>,
+) -> Result<Option<&T>, String> {
+    search.get_or_init(find).as_ref().map(Option::as_ref).map_err(String::clone)
+}
+
+/// The environment variables that choose a language's compiler, or change what it does.
+fn variables(language: Language) -> Vec<&'static str> {
+    match language {
+        Language::Cuda => {
+            [&[nvcc::VARIABLE, nvrtc::VARIABLE][..], &tool::CUDA_HOMES, &nvcc::SETTINGS].concat()
+        }
+        Language::Glsl => vec![glslang::VARIABLE],
+        Language::Slang => vec![slang::VARIABLE],
+        Language::Wgsl => Vec::new(),
+    }
+}
+
+/// A compiler that was found.
+#[derive(Clone, Copy)]
+enum Driver<'a> {
+    Nvcc(&'a Nvcc),
+    Nvrtc(&'a Nvrtc),
+    Glslang(&'a Tool),
+    Slang(&'a Tool),
+    Naga,
+}
+
+impl<'a> Driver<'a> {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Nvcc(Nvcc { tool, .. }) | Self::Glslang(tool) | Self::Slang(tool) => tool.name,
+            Self::Nvrtc(_) => nvrtc::NAME,
+            Self::Naga => wgsl::NAME,
+        }
+    }
+
+    /// The program or library, where its place is known.
+    fn file(self) -> Option<&'a Path> {
+        match self {
+            Self::Nvcc(Nvcc { tool, .. }) | Self::Glslang(tool) | Self::Slang(tool) => Some(&tool.program),
+            Self::Nvrtc(library) => library.file(),
+            Self::Naga => None,
+        }
+    }
+
+    /// Text that changes whenever the compiler does.
+    fn identity(self) -> Option<String> {
+        match self {
+            Self::Nvcc(nvcc) => Some(nvcc.tool.identity("--version")? + &nvcc.host),
+            Self::Glslang(tool) => tool.identity("--version"),
+            Self::Slang(tool) => tool.identity("-v"),
+            Self::Nvrtc(library) => library.identity(),
+            // It is part of this program.
+            Self::Naga => tool::stamp(&env::current_exe().ok()?),
+        }
+    }
+
+    fn goal(self, job: &Job) -> Goal {
+        job.goal.unwrap_or_else(|| match self {
+            Self::Nvcc(nvcc) => oldest_ptx(nvcc.architectures()),
+            Self::Nvrtc(library) => oldest_ptx(&library.architectures()),
+            _ => Goal { target: Target::Vulkan(DEFAULT_VULKAN), ptx: false },
+        })
+    }
+
+    fn compile(self, job: &Job) -> Result<Output, Error> {
+        let goal = self.goal(job);
+        let result = match self {
+            Self::Nvcc(nvcc) => nvcc.compile(job, goal),
+            Self::Nvrtc(library) => library.compile(job, goal),
+            Self::Glslang(tool) => glslang::compile(tool, job, goal.target),
+            Self::Slang(tool) => slang::compile(tool, job, spirv_version(goal.target)),
+            Self::Naga => wgsl::compile(job, spirv_version(goal.target)),
+        };
+        let (Err(Error::Compile { .. }), Some(instance)) = (&result, &job.instance) else { return result };
+        // What the source instantiates itself is also known by names that C++ would not take, such
+        // as one without its namespace.
+        let is_named = |point: &EntryPoint| point.aliases.iter().any(|alias| same_name(alias, instance));
+        match self.compile(&Job { instance: None, ..job.clone() }) {
+            Ok(plain) if entry_points(&plain.image).iter().any(is_named) => Ok(plain),
+            _ => result,
         }
     }
 }
 
-/// One that the user named wins. After that, nvcc knows more of C++ than NVRTC does.
-fn find_cuda(environment: &Environment) -> Result<Cuda, String> {
-    let prefers_nvrtc =
-        environment.get(nvrtc::VARIABLE).is_some() && environment.get(nvcc::VARIABLE).is_none();
-    if !prefers_nvrtc && let Some(tool) = nvcc::find(environment)? {
-        return Ok(Cuda::Nvcc(tool));
-    }
-    Nvrtc::find(environment)?.map(Cuda::Nvrtc).ok_or_else(|| {
-        "found neither nvcc nor NVRTC; install the CUDA toolkit or run `pip install nvidia-cuda-nvrtc-cu12 \
-         nvidia-cuda-runtime-cu12`, or name one in KERNPAK_NVCC or KERNPAK_NVRTC"
-            .into()
-    })
+/// Whether two C++ names differ in spaces at most.
+pub(crate) fn same_name(one: &str, other: &str) -> bool {
+    one.split(' ').flat_map(str::chars).eq(other.split(' ').flat_map(str::chars))
 }
 
-fn oldest_ptx(supported: Vec<u32>) -> Goal {
-    let number = supported.into_iter().filter(|number| *number >= OLDEST_DEFAULT_SM).min();
+fn entry_points(image: &[u8]) -> Vec<EntryPoint> {
+    let compilations = kernpak_image::read(image).into_iter().flatten();
+    compilations.flat_map(|compilation| compilation.images).flat_map(|image| image.entries).collect()
+}
+
+fn oldest_ptx(supported: &[u32]) -> Goal {
+    let number = supported.iter().copied().filter(|number| *number >= OLDEST_DEFAULT_SM).min();
     Goal {
         target: Target::Cuda(Sm::new(number.unwrap_or(OLDEST_DEFAULT_SM), Portability::Forward)),
         ptx: true,
@@ -181,6 +210,6 @@ fn read_source(path: &Path) -> Result<String, Error> {
 }
 
 /// The folder that holds the file at `path`.
-fn folder_of(path: &Path) -> &Path {
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

@@ -1,14 +1,17 @@
 //! CUDA C++ through NVRTC, loaded at run time.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::ptr;
+use std::sync::OnceLock;
 
 use libloading::Library;
 
+use super::headers::Headers;
 use super::tool::{self, Environment};
-use super::{Goal, Output, folder_of, headers, read_source};
+use super::{Goal, Job, Output, read_source};
 use crate::Error;
 use crate::input::children;
 
@@ -34,10 +37,14 @@ pub(super) struct Nvrtc {
     error_string: unsafe extern "C" fn(c_int) -> *const c_char,
     count_architectures: unsafe extern "C" fn(*mut c_int) -> c_int,
     list_architectures: unsafe extern "C" fn(*mut c_int) -> c_int,
+    add_name: unsafe extern "C" fn(Program, *const c_char) -> c_int,
+    lowered_name: unsafe extern "C" fn(Program, *const c_char, *mut *const c_char) -> c_int,
     log: Getter,
     ptx: Getter,
     cubin: Getter,
     includes: Vec<PathBuf>,
+    path: PathBuf,
+    identity: OnceLock<Option<String>>,
 }
 
 impl Nvrtc {
@@ -78,10 +85,14 @@ impl Nvrtc {
                 error_string: *library.get("nvrtcGetErrorString")?,
                 count_architectures: *library.get("nvrtcGetNumSupportedArchs")?,
                 list_architectures: *library.get("nvrtcGetSupportedArchs")?,
+                add_name: *library.get("nvrtcAddNameExpression")?,
+                lowered_name: *library.get("nvrtcGetLoweredName")?,
                 log: (*library.get("nvrtcGetProgramLogSize")?, *library.get("nvrtcGetProgramLog")?),
                 ptx: (*library.get("nvrtcGetPTXSize")?, *library.get("nvrtcGetPTX")?),
                 cubin: (*library.get("nvrtcGetCUBINSize")?, *library.get("nvrtcGetCUBIN")?),
                 includes: includes(path, toolkits),
+                path: path.into(),
+                identity: OnceLock::new(),
             }
         };
         // It registers work for the end of threads and of the process.
@@ -111,13 +122,45 @@ impl Nvrtc {
         numbers.into_iter().map(c_int::unsigned_abs).collect()
     }
 
-    pub fn compile(&self, path: &Path, goal: Goal) -> Result<Output, Error> {
-        let source = read_source(path)?;
-        let headers = headers::gather(path, &source).unwrap_or_default();
-        let folders = [folder_of(path)].into_iter().chain(self.includes.iter().map(PathBuf::as_path));
+    /// The library, unless the system's loader found it.
+    pub fn file(&self) -> Option<&Path> {
+        Some(&*self.path).filter(|path| path.is_file())
+    }
+
+    /// `nvrtcVersion` leaves out the patch level, but the start of any PTX names the very build.
+    pub fn identity(&self) -> Option<String> {
+        let identify = || {
+            let empty = Input { ptx: true, ..Input::default() };
+            let ptx = String::from_utf8(self.run(Path::new("empty.cu"), empty).ok()?.image).ok()?;
+            Some(format!("{ptx}{:?}{:?}", self.file().and_then(tool::stamp), self.includes))
+        };
+        self.identity.get_or_init(identify).clone()
+    }
+
+    pub fn compile(&self, job: &Job, goal: Goal) -> Result<Output, Error> {
+        let (source, local) = (read_source(&job.path)?, job.search_path()?);
+        let Headers { files, is_complete, texts } = Headers::find(job, &self.includes)?;
+        let folders = local.iter().chain(&self.includes);
         let mut options: Vec<_> =
             folders.map(|folder| format!("--include-path={}", folder.display())).collect();
         options.push(format!("--gpu-architecture={goal}"));
+        let (defines, head) = job.cuda_defines();
+        let source = if head.is_empty() { source } else { format!("{head}#line 1\n{source}") };
+        options.extend(defines.iter().map(|(name, value)| format!("-D{name}={value}")));
+        options.extend_from_slice(&job.options);
+        let headers = texts.unwrap_or_default();
+        let input = Input { source, headers, options, instance: job.instance.as_ref(), ptx: goal.ptx };
+        // NVRTC does not say what it read, and an option can make it read what no source names.
+        let reads_more =
+            job.options.iter().any(|o| o.starts_with("-include") || o.starts_with("--pre-include"));
+        Ok(Output { files: (is_complete && !reads_more).then_some(files), ..self.run(&job.path, input)? })
+    }
+
+    fn run(
+        &self,
+        path: &Path,
+        Input { source, headers, options, instance, ptx }: Input<'_>,
+    ) -> Result<Output, Error> {
         let main = [source, path.file_name().unwrap_or_default().to_string_lossy().into()];
         let texts = || {
             Some([
@@ -125,9 +168,12 @@ impl Nvrtc {
                 Texts::new(headers.values())?,
                 Texts::new(headers.keys())?,
                 Texts::new(&options)?,
+                Texts::new(instance)?,
             ])
         };
-        let [main, contents, names, options] = texts().ok_or_else(|| Error::input(path, "it is not text"))?;
+        let [main, contents, names, options, instance] =
+            texts().ok_or_else(|| Error::input(path, "it is not text"))?;
+        let instance = instance.pointers.first().copied();
 
         let mut program = ptr::null_mut();
         // SAFETY: every string ends in NUL and outlives the call, and both lists of headers have the
@@ -143,27 +189,46 @@ impl Nvrtc {
                 names.pointers.as_ptr(),
             )
         };
-        let (mut image, mut log) = (Vec::new(), Vec::new());
+        let (mut image, mut log, mut symbol) = (Vec::new(), Vec::new(), None);
         if status == 0 {
-            // SAFETY: `program` is live until it is destroyed here, and the options are as above.
+            // SAFETY: `program` is live until it is destroyed here, and the strings are as above. The
+            // lowered name belongs to the program, and is copied before that.
             unsafe {
-                status = (self.compile)(program, options.count, options.pointers.as_ptr());
+                status = instance.map_or(0, |instance| (self.add_name)(program, instance));
+                if status == 0 {
+                    status = (self.compile)(program, options.count, options.pointers.as_ptr());
+                }
+                if let (Some(instance), 0) = (instance, status) {
+                    let mut lowered = ptr::null();
+                    status = (self.lowered_name)(program, instance, &mut lowered);
+                    symbol = (!lowered.is_null()).then(|| CStr::from_ptr(lowered).to_string_lossy().into());
+                }
                 log = fetch(program, self.log);
-                image = fetch(program, if goal.ptx { self.ptx } else { self.cubin });
+                image = fetch(program, if ptx { self.ptx } else { self.cubin });
                 (self.destroy)(&mut program);
             }
         }
         let mut log = String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n', ' ']).to_string();
         if status == 0 {
-            image.pop_if(|last| goal.ptx && *last == 0);
-            return Ok(Output { image, log });
+            image.pop_if(|last| ptx && *last == 0);
+            return Ok(Output { image, log, symbol, files: None });
         }
         if log.is_empty() {
             // SAFETY: it gives a static string for any code, known or not.
             log = unsafe { CStr::from_ptr((self.error_string)(status)) }.to_string_lossy().into();
         }
-        Err(Error::Compile { path: path.into(), compiler: NAME, log })
+        Err(Error::compile(path, NAME, log))
     }
+}
+
+/// What a program is made from.
+#[derive(Default)]
+struct Input<'a> {
+    source: String,
+    headers: BTreeMap<String, String>,
+    options: Vec<String>,
+    instance: Option<&'a String>,
+    ptx: bool,
 }
 
 /// What a getter gives, or nothing if it fails.

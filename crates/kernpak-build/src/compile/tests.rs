@@ -9,11 +9,12 @@ const NVCC: &str = "tests/toolkit/bin/nvcc";
 fn compile(variables: &[(&str, &str)], file: &str, goal: Option<&str>) -> String {
     let environment =
         Environment(variables.iter().map(|(name, value)| (name.into(), value.into())).collect());
-    let compilers = Compilers { environment, cuda: OnceLock::new() };
+    let compilers = Compilers { environment, ..Compilers::default() };
     let path = Path::new("tests/sources").join(file);
-    let options = Options { goal: goal.map(|goal| goal.parse().unwrap()), ..Options::default() };
-    match compilers.compile(&path, Language::of(&path).unwrap(), &options, &mut |_| {}) {
-        Ok(Output { image, log }) => format!("{} / {log}", String::from_utf8(image).unwrap()),
+    let goal = goal.map(|goal| goal.parse().unwrap());
+    let job = Job { goal, ..Job::new(&path, Language::of(&path).unwrap()) };
+    match compilers.find(&job).and_then(|driver| driver.compile(&job)) {
+        Ok(Output { image, log, .. }) => format!("{} / {log}", String::from_utf8(image).unwrap()),
         Err(error) => error.to_string(),
     }
 }

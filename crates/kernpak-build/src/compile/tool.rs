@@ -4,10 +4,15 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::sync::OnceLock;
+use std::{env, fs, mem};
 
-use super::{Output, folder_of};
+use super::{Job, Output};
 use crate::Error;
+
+pub(super) const CUDA_HOMES: [&str; 2] = ["CUDA_HOME", "CUDA_PATH"];
+/// What glslang calls its standard input.
+const STDIN: &str = "stdin";
 
 /// The environment variables that say where compilers are.
 pub(super) struct Environment(pub HashMap<OsString, OsString>);
@@ -24,7 +29,7 @@ impl Environment {
     }
 
     pub fn cuda_homes(&self) -> impl Iterator<Item = &Path> {
-        ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(|variable| self.get(variable))
+        CUDA_HOMES.into_iter().filter_map(|variable| self.get(variable))
     }
 
     /// The first of `programs` that is on `PATH` or in `more`.
@@ -56,7 +61,7 @@ impl Environment {
             };
         // It will run in another folder.
         let program = program.map(|program| path::absolute(&program).unwrap_or(program));
-        Ok(program.map(|program| Tool { name: programs[0], program }))
+        Ok(program.map(|program| Tool { name: programs[0], program, identity: OnceLock::new() }))
     }
 }
 
@@ -65,41 +70,106 @@ impl Environment {
 pub(super) struct Tool {
     pub name: &'static str,
     pub program: PathBuf,
+    identity: OnceLock<Option<String>>,
+}
+
+/// How a compiler gets its source.
+pub(super) enum Feed {
+    /// By its name.
+    File,
+    /// This text, in another folder but under the source's name.
+    StandIn(String),
+    /// This text, on standard input.
+    Stdin(String),
 }
 
 impl Tool {
-    /// Runs `PROGRAM ARGS FILE -o OUTPUT` for the source at `path`.
-    pub fn run(&self, path: &Path, args: &[&OsStr]) -> Result<Output, Error> {
-        self.run_in(folder_of(path), path, args)
+    /// Its file and what it says of its version.
+    pub fn identity(&self, flag: &str) -> Option<String> {
+        let identify = || {
+            let said = Command::new(&self.program).arg(flag).stdin(Stdio::null()).output().ok()?;
+            Some(stamp(&self.program)? + &String::from_utf8_lossy(&[said.stdout, said.stderr].concat()))
+        };
+        self.identity.get_or_init(identify).clone()
     }
 
+    /// Runs `PROGRAM ARGS INCLUDES DEFINES OPTIONS FILE -o OUTPUT DEPFILE_FLAGS DEPFILE`.
+    ///
     /// Compilers write the names of their inputs into their output, so this one is run in the
     /// source's folder and told only the file's name.
-    pub fn run_in(&self, folder: &Path, path: &Path, args: &[&OsStr]) -> Result<Output, Error> {
-        let scratch = scratch_folder()?;
-        let (output, name) = (scratch.path().join("image"), Path::new(path.file_name().unwrap_or_default()));
-        let looks_like_option = name.as_os_str().as_encoded_bytes().starts_with(b"-");
-        let name = if looks_like_option { Path::new(".").join(name) } else { name.into() };
+    pub fn run(&self, job: &Job, args: &[&str], feed: Feed, depfile_flags: &[&str]) -> Result<Output, Error> {
+        let (folder, name) = (job.folder()?, job.name());
+        let scratch = tempfile::tempdir().map_err(Error::io("make a folder in", &env::temp_dir()))?;
+        let [output, depfile, copy] = ["image", "image.d", "source"].map(|name| scratch.path().join(name));
+        let write = |text: &str| {
+            let file = copy.join(name);
+            let written = fs::create_dir(&copy).and_then(|()| fs::write(&file, text));
+            written.map_err(Error::io("write", &file)).map(|()| file)
+        };
         let mut command = Command::new(&self.program);
-        command.current_dir(folder).args(args).arg(&name).arg("-o").arg(&output).stdin(Stdio::null());
-        let result = command.output().map_err(|cause| Error::NoCompiler {
-            path: path.into(),
+        command.current_dir(&folder).stdin(Stdio::null()).args(args);
+        command.args(
+            job.include.iter().map(|folder| [OsStr::new("-I"), folder.as_os_str()].join(OsStr::new(""))),
+        );
+        command.args(job.defines.iter().map(|(name, value)| format!("-D{name}={value}"))).args(&job.options);
+        let looks_like_option = name.as_os_str().as_encoded_bytes().starts_with(b"-");
+        let shown = if looks_like_option { Path::new(".").join(name) } else { name.into() };
+        match &feed {
+            Feed::File => command.arg(&shown),
+            Feed::StandIn(text) => command.arg(write(text)?),
+            Feed::Stdin(text) => {
+                command.stdin(fs::File::open(write(text)?).map_err(Error::io("read", &copy))?)
+            }
+        };
+        let result = command.arg("-o").arg(&output).args(depfile_flags).arg(&depfile).output();
+        let result = result.map_err(|cause| Error::NoCompiler {
+            path: job.path.clone(),
             problem: format!("cannot run {}: {cause}", self.program.display()),
         })?;
-        let said = String::from_utf8_lossy(&[result.stdout, result.stderr].concat()).into_owned();
+        let mut said = String::from_utf8_lossy(&[result.stdout, result.stderr].concat()).into_owned();
+        let is_piped = matches!(feed, Feed::Stdin(_));
+        if is_piped {
+            said = said.replace(&format!(" {STDIN}:"), &format!(" {}:", name.display()));
+        }
         // glslang first echoes the name of its input.
-        let log = said.strip_prefix(&format!("{}\n", name.display())).unwrap_or(&said).trim_end().to_string();
+        let echo = format!("{}\n", if is_piped { Path::new(STDIN) } else { &shown }.display());
+        let log = said.strip_prefix(&echo).unwrap_or(&said).trim_end().to_string();
         let log = match fs::read(&output) {
-            Ok(image) if result.status.success() => return Ok(Output { image, log }),
+            Ok(image) if result.status.success() => {
+                let files = fs::read_to_string(&depfile).ok().map(|rule| {
+                    let names = prerequisites(&rule).into_iter().filter(|name| !(is_piped && name == STDIN));
+                    let files = names.map(|name| folder.join(name)).filter(|file| !file.starts_with(&copy));
+                    files.chain([folder.join(name)]).collect()
+                });
+                return Ok(Output { image, log, symbol: None, files });
+            }
             _ if log.is_empty() => format!("it wrote no code and no message ({})", result.status),
             _ => log,
         };
-        Err(Error::Compile { path: path.into(), compiler: self.name, log })
+        Err(Error::compile(&job.path, self.name, log))
     }
 }
 
-pub(super) fn scratch_folder() -> Result<tempfile::TempDir, Error> {
-    tempfile::tempdir().map_err(Error::io("make a folder in", &env::temp_dir()))
+/// The files that the first rule of a makefile depends on.
+fn prerequisites(rule: &str) -> Vec<String> {
+    let rule = rule.replace("\r\n", "\n").replace("\\\n", " ").replace("$$", "$");
+    let line = rule.lines().next().unwrap_or_default();
+    let mut chars = line.split_once(": ").unwrap_or_default().1.chars().peekable();
+    let (mut names, mut name) = (Vec::new(), String::new());
+    while let Some(c) = chars.next() {
+        match c {
+            '\\' => name.push(chars.next_if(|next| " #:\\".contains(*next)).unwrap_or(c)),
+            ' ' | '\t' => names.push(mem::take(&mut name)),
+            _ => name.push(c),
+        }
+    }
+    names.into_iter().chain([name]).filter(|name| !name.is_empty()).collect()
+}
+
+/// What tells one version of a large file from another without reading it.
+pub(super) fn stamp(path: &Path) -> Option<String> {
+    let (file, metadata) = (fs::canonicalize(path).ok()?, fs::metadata(path).ok()?);
+    Some(format!("{file:?} {} {:?}\n", metadata.len(), metadata.modified().ok()?))
 }
 
 /// The lines that a program prints, or none if it cannot run.

@@ -1,6 +1,6 @@
 //! WGSL through naga.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
@@ -8,21 +8,24 @@ use naga::back::{PipelineConstants, spv};
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{ShaderStages, SubgroupOperationSet, ValidationFlags, Validator};
 
-use super::{Output, read_source};
+use super::{Job, Output, read_source};
 use crate::Error;
 use crate::error::hint;
 
 pub(super) const NAME: &str = "naga";
 
-pub(super) fn compile(
-    path: &Path,
-    version: (u8, u8),
-    overrides: &BTreeMap<String, u64>,
-) -> Result<Output, Error> {
+/// The names and ids of a source's overrides. One that does not parse has none.
+pub(crate) fn overrides(path: &Path) -> BTreeSet<String> {
+    let module = read_source(path).ok().and_then(|source| naga::front::wgsl::parse_str(&source).ok());
+    let declared = module.iter().flat_map(|module| module.overrides.iter());
+    declared.flat_map(|(_, o)| [o.name.clone(), o.id.map(|id| id.to_string())]).flatten().collect()
+}
+
+pub(super) fn compile(job: &Job, version: (u8, u8)) -> Result<Output, Error> {
+    let Job { path, overrides, .. } = job;
     let source = read_source(path)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let failed =
-        |log: String| Error::Compile { path: path.into(), compiler: NAME, log: log.trim_end().into() };
+    let failed = |log: String| Error::compile(path, NAME, log.trim_end().into());
     let module = naga::front::wgsl::parse_str(&source)
         .map_err(|error| failed(error.emit_to_string_with_path(&source, &name)))?;
     let info = Validator::new(ValidationFlags::all(), spv::supported_capabilities())
@@ -52,7 +55,8 @@ pub(super) fn compile(
         ..spv::Options::default()
     };
     let words = spv::write_vec(&module, &info, &options, None).map_err(|error| failed(error.to_string()))?;
-    Ok(Output { image: words.into_iter().flat_map(u32::to_le_bytes).collect(), log: String::new() })
+    let image = words.into_iter().flat_map(u32::to_le_bytes).collect();
+    Ok(Output { image, files: Some(vec![job.folder()?.join(job.name())]), ..Output::default() })
 }
 
 /// naga knows an override that has an id by that alone. A manifest may use its name too.

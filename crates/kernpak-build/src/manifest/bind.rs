@@ -58,9 +58,11 @@ pub(super) struct Signature<'a> {
     pub derived: bool,
 }
 
+/// `family` is the code of every build of the variant's matrix, `found` included.
 pub(super) fn bind<'a>(
     spec: &VariantSpec<'a>,
     found: &Found,
+    family: &[Found],
     signature: Signature<'_>,
     label: String,
     warnings: &mut Vec<String>,
@@ -81,7 +83,12 @@ pub(super) fn bind<'a>(
     variant.subgroup_size = origins.one(Part::SubgroupSize, spec.subgroup_size.as_ref());
     variant.effects = spec.effects.unwrap_or(found.routine.effects);
     variant.distinct = spec.distinct;
-    for (key, value) in spec.spec.iter().filter(|_| !found.specialized) {
+    for (key, value) in &spec.spec {
+        let has_it = |build: &Found| build.has_constant(key.value);
+        let is_settled = if has_it(found) { found.overrides.is_some() } else { family.iter().any(has_it) };
+        if is_settled {
+            continue;
+        }
         let id = constant_id(&variant, key)?;
         origins.parts.push((Part::Spec(id), value.at, true));
         if variant.spec.insert(id, value.value.clone()).is_some() {

@@ -8,8 +8,9 @@ use kernpak_image::EntryPoint;
 use kernpak_package::{Format, Type, did_you_mean};
 
 use super::document::{Located, Position};
-use super::spec::VariantSpec;
-use crate::compile::{Goal, Language, Options};
+use super::recipe::{self, Source};
+use super::spec::{KernelSpec, VariantSpec};
+use crate::compile::{Goal, Job, Language, same_name};
 use crate::error::list;
 use crate::input::{self, Input};
 use crate::loader::{Loaded, Loader};
@@ -25,8 +26,10 @@ pub(super) struct Found {
     pub triton: Option<Triton>,
     /// Default labels, shortest first.
     pub labels: Vec<String>,
-    /// Whether `spec` was folded in by the compiler.
-    pub specialized: bool,
+    /// The constants that the compiler folded in, if it is one that does.
+    pub overrides: Option<BTreeSet<String>>,
+    /// A compilation that would tell more of the slots' types.
+    ptx: Option<Job>,
 }
 
 impl Found {
@@ -34,6 +37,19 @@ impl Found {
     pub fn visible(&self) -> usize {
         self.triton.as_ref().map_or(self.routine.slots.len(), Triton::visible)
     }
+
+    /// Whether `key` is the name or the id of one of its specialization constants.
+    pub fn has_constant(&self, key: &str) -> bool {
+        let mut constants = self.routine.code.iter().flat_map(|code| &code.entry.spec_constants);
+        constants.any(|constant| constant.name.as_deref() == Some(key) || key.parse() == Ok(constant.id))
+            || self.overrides.as_ref().is_some_and(|overrides| overrides.contains(key))
+    }
+}
+
+/// One item of a variant's `file`.
+enum File {
+    Source(Source),
+    Other(PathBuf, Input),
 }
 
 #[derive(Default)]
@@ -42,24 +58,81 @@ struct Files {
     triton: Option<Triton>,
     /// Whether some were compiler output, among which `targets` selects.
     precompiled: bool,
-    /// A CUDA source that was compiled to cubins alone, and a goal that would give its PTX.
-    without_ptx: Option<(PathBuf, Goal)>,
-    specialized: bool,
+    /// For a CUDA source that was compiled to cubins alone, what would give its PTX.
+    ptx: Option<Job>,
+    overrides: Option<BTreeSet<String>>,
 }
 
-pub(super) fn find(
+/// The code of each variant of each kernel. All the sources are compiled in one batch.
+pub(super) fn find_all(
     loader: &mut Loader<'_>,
     folder: &Path,
+    kernels: &[KernelSpec<'_>],
+) -> Result<Vec<Vec<Found>>, Error> {
+    let variants =
+        || kernels.iter().flat_map(|kernel| kernel.variants.iter().map(|v| (kernel.name.value, v)));
+    let plans = variants().map(|(_, spec)| plan(loader, folder, spec)).collect::<Result<Vec<_>, _>>()?;
+    loader.prepare(plans.iter().flatten().flat_map(|file| match file {
+        File::Source(source) => &source.jobs[..],
+        File::Other(..) => &[],
+    }));
+    let found = variants().zip(plans).map(|((kernel, spec), plan)| find(loader, kernel, spec, plan));
+    let mut found = found.collect::<Result<Vec<_>, _>>()?;
+    loader.prepare(found.iter().flat_map(|found| &found.ptx));
+    for ((_, spec), found) in variants().zip(&mut found) {
+        adopt_ptx_types(loader, found).map_err(|error| blame(error, spec.files[0].at))?;
+        declare_slots(found, spec)?;
+    }
+    let mut found = found.into_iter();
+    Ok(kernels.iter().map(|kernel| found.by_ref().take(kernel.variants.len()).collect()).collect())
+}
+
+fn plan(loader: &mut Loader<'_>, folder: &Path, spec: &VariantSpec<'_>) -> Result<Vec<File>, Error> {
+    let mut file = |path: PathBuf| {
+        let input = loader.kind(&path)?;
+        Ok(match spec.recipe.language(input) {
+            Some(language) => File::Source(recipe::source(spec, folder, &path, language)?),
+            None => File::Other(path, input),
+        })
+    };
+    let files = spec.files.iter().map(|name| file(folder.join(name.value)).map_err(|e| blame(e, name.at)));
+    let files = files.collect::<Result<Vec<_>, _>>()?;
+    if let Some(index) = files.iter().position(|file| matches!(file, File::Other(_, Input::Unknown)))
+        && spec.recipe.is_given()
+    {
+        let Located { value: file, at } = &spec.files[index];
+        return Err(at.error(format_args!("the extension of {file} implies no compiler; set `compiler`")));
+    }
+    if files.iter().all(|file| matches!(file, File::Other(..))) {
+        spec.recipe.refuse_own_keys(spec.files[0].value)?;
+    }
+    Ok(files)
+}
+
+/// Ties an error about a file to the place that names it.
+fn blame(mut error: Error, at: Position<'_>) -> Error {
+    match &mut error {
+        Error::Io { .. } | Error::Image { .. } | Error::Input { .. } => return at.error(error),
+        // A compiler's errors point into the source.
+        Error::Compile { combination, .. } => *combination = at.combination(),
+        _ => {}
+    }
+    error
+}
+
+fn find(
+    loader: &mut Loader<'_>,
     kernel: &str,
     spec: &VariantSpec<'_>,
+    plan: Vec<File>,
 ) -> Result<Found, Error> {
     let mut files = Files::default();
-    for file in &spec.files {
-        files.add(loader, &folder.join(file.value), spec).map_err(|error| match error {
-            Error::Io { .. } | Error::Image { .. } | Error::Input { .. } => file.at.error(error),
-            // A compiler's errors point into the source.
-            error => error,
-        })?;
+    for (file, name) in plan.into_iter().zip(&spec.files) {
+        let added = match file {
+            File::Source(source) => files.compile(loader, source),
+            File::Other(path, input) => files.read(loader, &path, input, spec),
+        };
+        added.map_err(|error| blame(error, name.at))?;
     }
     let first = &spec.files[0];
     let images: Vec<_> = files.loaded.iter().flat_map(|loaded| loaded.images()).collect();
@@ -72,7 +145,10 @@ pub(super) fn find(
     for member in skipped {
         loader.warnings.push(first.at.warning(format_args!("passed over {member}")));
     }
-    let symbol = symbol(&images, first, spec.entry.as_ref(), kernel)?;
+    let symbol = match files.loaded.iter().find_map(|loaded| loaded.instance.as_deref()) {
+        Some(symbol) => symbol,
+        None => symbol(&images, first, spec.entry.as_ref(), kernel)?,
+    };
     for loaded in &files.loaded {
         if let Some(stored) = loaded.images().next()
             && loaded.images().all(|stored| stored.entry_point(symbol).is_none())
@@ -91,20 +167,22 @@ pub(super) fn find(
     if let Some(triton) = &files.triton {
         triton.refine(&mut routine).map_err(|problem| first.at.error(problem))?;
     }
-    if let Some((path, goal)) = &files.without_ptx {
-        adopt_ptx_types(loader, path, *goal, symbol, &mut routine)?;
-    }
     let labels = files.triton.as_ref().map_or_else(|| labels(first.value, symbol), |t| t.labels().to_vec());
-    let mut found = Found { routine, triton: files.triton, labels, specialized: files.specialized };
-    declare_slots(&mut found, spec)?;
-    Ok(found)
+    let labels = labels.into_iter().map(|label| label + &spec.combination.suffix).collect();
+    let ptx = files.ptx.filter(|_| routine.slots.iter().any(|slot| matches!(slot.ty, Type::Unknown(_))));
+    Ok(Found { routine, triton: files.triton, labels, overrides: files.overrides, ptx })
 }
 
 impl Files {
-    fn add(&mut self, loader: &mut Loader<'_>, path: &Path, spec: &VariantSpec<'_>) -> Result<(), Error> {
-        match Input::of(path)? {
-            Input::Source(language) => return self.compile(loader, path, language, spec),
-            input @ (Input::Folder | Input::Triton) => {
+    fn read(
+        &mut self,
+        loader: &mut Loader<'_>,
+        path: &Path,
+        input: Input,
+        spec: &VariantSpec<'_>,
+    ) -> Result<(), Error> {
+        match input {
+            Input::Folder | Input::Triton => {
                 if spec.files.len() > 1 {
                     return Err(Error::input(path, "a Triton kernel must be its variant's only `file`"));
                 }
@@ -124,53 +202,28 @@ impl Files {
         Ok(())
     }
 
-    fn compile(
-        &mut self,
-        loader: &mut Loader<'_>,
-        path: &Path,
-        language: Language,
-        spec: &VariantSpec<'_>,
-    ) -> Result<(), Error> {
-        if let Some(goal) = spec.targets.iter().find(|goal| goal.value.target.backend() != language.backend())
-        {
-            let (name, backend) = (path.file_name().unwrap_or_default().display(), language.backend());
-            return Err(goal.at.error(format_args!("{name} compiles for {backend}, not for {}", goal.value)));
+    fn compile(&mut self, loader: &mut Loader<'_>, Source { jobs, overrides }: Source) -> Result<(), Error> {
+        for job in &jobs {
+            self.loaded.push(loader.compile(job)?);
         }
-        let mut options = Options::default();
-        if language == Language::Wgsl {
-            options.overrides = overrides(spec)?;
-            self.specialized = true;
+        if jobs.iter().all(|job| job.language == Language::Cuda && job.goal.is_some_and(|goal| !goal.ptx)) {
+            let as_ptx = |job: Job| Job { goal: job.goal.map(|goal| Goal { ptx: true, ..goal }), ..job };
+            self.ptx = jobs.into_iter().next().map(as_ptx);
         }
-        if language == Language::Cuda && spec.targets.iter().all(|goal| !goal.value.ptx) {
-            self.without_ptx =
-                spec.targets.first().map(|goal| (path.into(), Goal { ptx: true, ..goal.value }));
-        }
-        let goals = spec.targets.iter().map(|goal| Some(goal.value));
-        for goal in goals.chain(spec.targets.is_empty().then_some(None)) {
-            options.goal = goal;
-            self.loaded.push(loader.compile(path, language, &options)?);
-        }
+        self.overrides = overrides.or(self.overrides.take());
         Ok(())
     }
 }
 
 /// A cubin gives only the widths of an `extern "C"` kernel's slots. PTX tells floats from integers,
 /// so it is compiled for that alone.
-fn adopt_ptx_types(
-    loader: &mut Loader<'_>,
-    path: &Path,
-    goal: Goal,
-    symbol: &str,
-    routine: &mut Routine,
-) -> Result<(), Error> {
-    if !routine.slots.iter().any(|slot| matches!(slot.ty, Type::Unknown(_))) {
-        return Ok(());
-    }
+fn adopt_ptx_types(loader: &mut Loader<'_>, Found { routine, ptx, .. }: &mut Found) -> Result<(), Error> {
+    let (Some(job), Some(code)) = (ptx, routine.code.first()) else { return Ok(()) };
     // The compiler has already given its warnings, for the cubin.
     let warnings = loader.warnings.len();
-    let ptx = loader.compile(path, Language::Cuda, &Options { goal: Some(goal), ..Options::default() })?;
+    let ptx = loader.compile(job)?;
     loader.warnings.truncate(warnings);
-    let point = ptx.images().find_map(|stored| stored.entry_point(symbol));
+    let point = ptx.images().find_map(|stored| stored.entry_point(&code.entry.name));
     for (slot, known) in routine.slots.iter_mut().zip(point.iter().flat_map(|point| &point.slots)) {
         // PTX shows a `__half` as a struct, which would refuse a scalar that suits it.
         if !matches!(known.ty, Type::Struct(_))
@@ -196,21 +249,6 @@ fn only_kernel(folder: &Path) -> Result<PathBuf, Error> {
     }
 }
 
-fn overrides(spec: &VariantSpec<'_>) -> Result<BTreeMap<String, u64>, Error> {
-    let mut overrides = BTreeMap::new();
-    for (name, Located { value, at }) in &spec.spec {
-        let text = value.as_str();
-        let number = value.as_int().map(|int| int as f64).or(text.parse::<bool>().ok().map(f64::from));
-        let number = number.or(text.parse().ok().filter(|_| value.names().is_empty())).ok_or_else(|| {
-            at.error(format_args!(
-                "a WGSL override is fixed when packing, so it takes a number, not `{text}`"
-            ))
-        })?;
-        overrides.insert(name.value.into(), number.to_bits());
-    }
-    Ok(overrides)
-}
-
 /// The symbol that `entry` names, or else the kernel's name does, or else the only one.
 fn symbol<'a>(
     images: &[&'a Stored],
@@ -224,9 +262,8 @@ fn symbol<'a>(
     if let Some((symbol, _)) = all.get_key_value(name) {
         return Ok(symbol);
     }
-    let squeezed = name.replace(' ', "");
     let mut aliased = all.clone();
-    aliased.retain(|_, aliases| aliases.iter().any(|alias| alias.replace(' ', "") == squeezed));
+    aliased.retain(|_, aliases| aliases.iter().any(|alias| same_name(alias, name)));
     let mut refused = images.iter().flat_map(|stored| &stored.image.refused);
     if let Some(refused) = refused.find(|refused| refused.name == name || all.is_empty()) {
         return Err(

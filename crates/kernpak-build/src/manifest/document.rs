@@ -1,6 +1,7 @@
 //! TOML values that know where they were written.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::path::Path;
 use std::str::FromStr;
 
@@ -8,6 +9,7 @@ use kernpak_package::{Expr, SyntaxError};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::placeholder;
 use crate::Error;
 use crate::error::hint;
 
@@ -15,9 +17,15 @@ use crate::error::hint;
 pub(super) struct Document<'a> {
     pub path: &'a Path,
     pub text: &'a str,
+    /// The names and values of the matrix combination that it is being read for.
+    settings: Vec<(&'a str, String)>,
 }
 
 impl<'a> Document<'a> {
+    pub fn new(path: &'a Path, text: &'a str) -> Self {
+        Self { path, text: text.trim_start_matches('\u{feff}'), settings: Vec::new() }
+    }
+
     pub fn parse(&'a self) -> Result<Spanned<DeValue<'a>>, Error> {
         match DeTable::parse(self.text) {
             Ok(table) => Ok(Spanned::new(0..0, DeValue::Table(table.into_inner()))),
@@ -39,7 +47,23 @@ pub(super) struct Position<'a> {
     verbatim: bool,
 }
 
-impl Position<'_> {
+impl<'a> Position<'a> {
+    pub fn offset(self) -> usize {
+        self.offset
+    }
+
+    /// The same manifest, as one combination of a matrix reads it.
+    pub fn document_with(self, settings: Vec<(&'a str, String)>) -> Document<'a> {
+        Document { settings, ..*self.document }
+    }
+
+    /// What follows a message to name the combination, as in ` (with T = f16)`, or nothing.
+    pub fn combination(self) -> String {
+        let settings = self.document.settings.iter().map(|(name, value)| format!("{name} = {value}"));
+        let settings = settings.collect::<Vec<_>>().join(", ");
+        if settings.is_empty() { settings } else { format!(" (with {settings})") }
+    }
+
     /// The place `bytes` into the string that starts here.
     pub fn plus(self, bytes: usize) -> Self {
         Self { offset: self.offset + if self.verbatim { bytes } else { 0 }, ..self }
@@ -51,7 +75,7 @@ impl Position<'_> {
             path: self.document.path.into(),
             line,
             column,
-            message: message.to_string(),
+            message: format!("{message}{}", self.combination()),
             excerpt,
         }
     }
@@ -109,6 +133,10 @@ impl<'a> Node<'a> {
         self.spanned.get_ref()
     }
 
+    pub fn span(self) -> Range<usize> {
+        self.spanned.span()
+    }
+
     /// Where the value starts; for a string, its first character.
     pub fn at(self) -> Position<'a> {
         let (document, span) = (self.key_at.document, self.spanned.span());
@@ -133,7 +161,14 @@ impl<'a> Node<'a> {
     }
 
     pub fn string(self) -> Result<&'a str, Error> {
-        self.value().as_str().ok_or_else(|| self.mismatch("a string"))
+        self.value().as_str().or_else(|| self.placeholder()).ok_or_else(|| self.mismatch("a string"))
+    }
+
+    /// A lone `"{NAME}"` takes the type of its value, but is still good as a string.
+    fn placeholder(self) -> Option<&'a str> {
+        let Document { text, settings, .. } = self.key_at.document;
+        let name = placeholder::lone(text.get(self.span())?.trim_matches(['"', '\'']))?;
+        settings.iter().find(|(known, _)| *known == name).map(|(_, value)| value.as_str())
     }
 
     pub fn text(self) -> Result<Located<'a, &'a str>, Error> {

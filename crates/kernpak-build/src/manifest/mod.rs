@@ -1,10 +1,14 @@
-//! Manifests. Each kernel is read with its places (`spec`), given its code (`code`), bound to that
-//! code (`bind`) and validated.
+//! Manifests. Each kernel is expanded into builds (`expand`), read with its places (`spec`), given its
+//! code (`code`), bound to that code (`bind`) and validated.
 
 mod args;
 mod bind;
 mod code;
 mod document;
+mod expand;
+mod matrix;
+mod placeholder;
+mod recipe;
 mod spec;
 
 use std::collections::HashSet;
@@ -18,6 +22,7 @@ use crate::{Error, label, signature};
 use bind::Signature;
 use code::Found;
 use document::{Document, Node, values};
+use expand::Expanded;
 use spec::KernelSpec;
 
 /// What `extract` calls its manifest.
@@ -54,32 +59,34 @@ pub(crate) fn load(
     text: &str,
     folder: &Path,
 ) -> Result<Contents, Error> {
-    let document = Document { path, text: text.trim_start_matches('\u{feff}') };
+    let document = Document::new(path, text);
     let root = document.parse()?;
     let keys = Node::root(&document, &root).table("the manifest", &["name", "version", "kernel"])?;
     let title = |key| keys.read(key, |node| node.string().map(String::from));
     let (name, version) = (title("name")?, title("version")?);
     // All the text is checked before the first compiler runs.
     let kernels = keys.read("kernel", Node::entries)?.unwrap_or_default();
-    let specs = kernels.into_iter().map(KernelSpec::read).collect::<Result<Vec<_>, _>>()?;
+    let expanded = kernels.into_iter().map(Expanded::read).collect::<Result<Vec<_>, _>>()?;
+    let specs = expanded.iter().map(KernelSpec::read).collect::<Result<Vec<_>, _>>()?;
     if specs.is_empty() {
         return Err(document.at(0).error("the manifest has no kernels; add one, as in `[kernel.saxpy]`"));
     }
-    let kernels = specs.iter().map(|spec| kernel(loader, folder, spec)).collect::<Result<_, _>>()?;
+    let found = code::find_all(loader, folder, &specs)?;
+    let kernels = specs.iter().zip(&found).map(|(spec, found)| kernel(loader, spec, found));
+    let kernels = kernels.collect::<Result<_, _>>()?;
     Ok(Contents { name, version, kernels, candidates: Vec::new() })
 }
 
-fn kernel(loader: &mut Loader<'_>, folder: &Path, spec: &KernelSpec<'_>) -> Result<Kernel, Error> {
-    let found = spec.variants.iter().map(|variant| code::find(loader, folder, spec.name.value, variant));
-    let found = found.collect::<Result<Vec<_>, _>>()?;
+fn kernel(loader: &mut Loader<'_>, spec: &KernelSpec<'_>, all: &[Found]) -> Result<Kernel, Error> {
     let params =
-        spec.params.as_deref().map_or_else(|| derive_params(spec, &found), |given| Ok(values(given)))?;
+        spec.params.as_deref().map_or_else(|| derive_params(spec, all), |given| Ok(values(given)))?;
     let mut kernel = Kernel::new(spec.name.value, params);
     kernel.aliases.clone_from(&spec.aliases);
     let mut origins = Vec::new();
-    for ((variant, found), label) in spec.variants.iter().zip(&found).zip(labels(spec, &found)?) {
+    for ((variant, found), label) in spec.variants.iter().zip(all).zip(labels(spec, all)?) {
+        let family = &all[spec.family(variant)];
         let signature = Signature { params: &kernel.params, derived: spec.params.is_none() };
-        let (variant, origin) = bind::bind(variant, found, signature, label, &mut loader.warnings)?;
+        let (variant, origin) = bind::bind(variant, found, family, signature, label, &mut loader.warnings)?;
         kernel.variants.push(variant);
         origins.push(origin);
     }

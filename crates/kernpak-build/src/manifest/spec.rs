@@ -1,15 +1,20 @@
-//! What a manifest says, with each variant's inherited keys filled in. No file is read here.
+//! What a manifest says, build by build. No file is read here.
+
+use std::ops::Range;
 
 use kernpak_package::{Effects, Expr, Param, SyntaxError, Type};
 
 use super::args::Args;
-use super::document::{Located, Node, Position, Table};
+use super::document::{Located, Node, Position};
+use super::expand::{Build, Expanded};
+use super::matrix::Combination;
+use super::recipe::Recipe;
 use crate::Error;
 use crate::compile::Goal;
 use crate::error::hint;
 
-const KERNEL_KEYS: [&str; 3] = ["params", "aliases", "variant"];
-const VARIANT_KEYS: [&str; 18] = [
+pub(super) const KERNEL_KEYS: &[&str] = &["params", "aliases", "variant"];
+pub(super) const VARIANT_KEYS: &[&str] = &[
     "file",
     "entry",
     "targets",
@@ -28,6 +33,11 @@ const VARIANT_KEYS: [&str; 18] = [
     "spec",
     "effects",
     "distinct",
+    "matrix",
+    "compiler",
+    "defines",
+    "include",
+    "options",
 ];
 
 pub(super) type Exprs<'a> = Vec<Located<'a, Expr>>;
@@ -45,6 +55,10 @@ pub(super) type Declared = (Option<String>, Type);
 pub(super) struct VariantSpec<'a> {
     /// The variant's table.
     pub at: Position<'a>,
+    /// The builds of one matrix share this number, and follow one another.
+    pub family: usize,
+    pub combination: &'a Combination<'a>,
+    pub recipe: Recipe<'a>,
     /// Never empty.
     pub files: Vec<Located<'a, &'a str>>,
     pub entry: Option<Located<'a, &'a str>>,
@@ -68,23 +82,9 @@ pub(super) struct VariantSpec<'a> {
 }
 
 impl<'a> KernelSpec<'a> {
-    pub fn read(node: Node<'a>) -> Result<Self, Error> {
-        if !node.value().is_table() {
-            let message = "each kernel is a table under its name, as in `[kernel.saxpy]`";
-            return Err(node.key_at.error(message));
-        }
-        let keys = node.table("a kernel", &[&KERNEL_KEYS[..], &VARIANT_KEYS].concat())?;
+    pub fn read(Expanded { node, keys, builds }: &'a Expanded<'a>) -> Result<Self, Error> {
         let params = keys.read("params", |params| params.each(Node::parsed))?;
-        let mut variants = keys.list("variant", |variant| {
-            if let Some(entry) = variant.entries()?.iter().find(|entry| KERNEL_KEYS.contains(&entry.key)) {
-                let message = format!("`{}` belongs to the kernel; move it above the variants", entry.key);
-                return Err(entry.key_at.error(message));
-            }
-            VariantSpec::read(variant.at(), &inherit(variant.table("a variant", &VARIANT_KEYS)?, &keys))
-        })?;
-        if variants.is_empty() {
-            variants.push(VariantSpec::read(node.key_at, &keys)?);
-        }
+        let variants = builds.iter().map(VariantSpec::read).collect::<Result<_, _>>()?;
         Ok(Self {
             name: Located { value: node.key, at: node.key_at },
             aliases: keys.list("aliases", |alias| alias.string().map(Into::into))?,
@@ -92,18 +92,17 @@ impl<'a> KernelSpec<'a> {
             variants,
         })
     }
-}
 
-/// `grid` and `threads` are two ways to say one thing, so either replaces both.
-fn inherit<'a>(mut own: Table<'a>, kernel: &Table<'a>) -> Table<'a> {
-    let setting = |node: &Node<'a>| if node.key == "threads" { "grid" } else { node.key };
-    let overridden: Vec<_> = own.0.iter().map(setting).collect();
-    own.0.extend(kernel.0.iter().filter(|node| !overridden.contains(&setting(node))));
-    own
+    /// The indices of the builds that come from the same matrix as `variant`, which is among them.
+    pub fn family(&self, variant: &VariantSpec<'_>) -> Range<usize> {
+        let start = self.variants.partition_point(|other| other.family < variant.family);
+        start..self.variants.partition_point(|other| other.family <= variant.family)
+    }
 }
 
 impl<'a> VariantSpec<'a> {
-    fn read(at: Position<'a>, keys: &Table<'a>) -> Result<Self, Error> {
+    fn read(build: &'a Build<'a>) -> Result<Self, Error> {
+        let (at, keys) = (build.at(), &build.keys()?);
         let files = keys.list("file", Node::text)?;
         if files.is_empty() {
             return Err(at.error("there is no code here: give a `file`, as in `file = \"saxpy.cu\"`"));
@@ -116,6 +115,9 @@ impl<'a> VariantSpec<'a> {
         let spec = keys.read("spec", Node::entries)?.unwrap_or_default();
         Ok(Self {
             at,
+            family: build.family,
+            combination: &build.combination,
+            recipe: Recipe::read(keys, &build.own)?,
             files,
             entry: keys.read("entry", Node::text)?,
             label: keys.read("label", Node::text)?,

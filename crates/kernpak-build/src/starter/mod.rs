@@ -11,7 +11,7 @@ mod variant;
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::compile::Compilers;
+use crate::compile::Workshop;
 use crate::input::Input;
 use crate::loader::{Loader, Progress};
 use crate::{Error, bare};
@@ -38,8 +38,8 @@ pub fn starter(
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
     folder: impl AsRef<Path>,
 ) -> Result<Starter, Error> {
-    let (compilers, mut quiet) = (Compilers::default(), |_: Progress<'_>| {});
-    let mut loader = Loader::new(&compilers, &mut quiet);
+    let (mut workshop, mut quiet) = (Workshop::default(), |_: Progress<'_>| {});
+    let mut loader = Loader::new(&mut workshop, &mut quiet);
     let mut candidates = Vec::new();
     for path in inputs {
         candidates.extend(bare::find(&mut loader, path.as_ref(), bare_input(path.as_ref())?)?);

@@ -80,6 +80,7 @@ impl Triton {
         } else if !ir.exists() {
             "there is no .ttir file of the same name beside it to give the signature".into()
         } else {
+            loader.watch(&ir);
             let text = fs::read(&ir).map_err(Error::io("read", &ir))?;
             let arguments =
                 ttir::arguments(&String::from_utf8_lossy(&text)).map_err(|e| Error::input(&ir, e))?;

@@ -1,9 +1,13 @@
 //! Packs real compiler output and sources. glslang, slangc and NVRTC or nvcc must be installed.
 
 mod bare;
+mod cache;
 mod extract;
 mod manifest;
 mod manifest_errors;
+mod matrix;
+mod parallel;
+mod recipes;
 mod sources;
 mod starter;
 mod triton;
@@ -104,16 +108,21 @@ impl Folder {
         self.packer(names).warnings().iter().map(|warning| self.relative(warning)).collect()
     }
 
+    /// Writes `k.toml`, with these keys for the kernel `k`.
+    fn manifest(&self, keys: &str) -> &Self {
+        self.write("k.toml", format!("[kernel.k]\n{keys}"))
+    }
+
     /// The kernel `k` of a manifest, given the keys of its table.
     #[track_caller]
     fn kernel(&self, keys: &str) -> Kernel {
-        self.write("k.toml", format!("[kernel.k]\n{keys}")).pack(&["k.toml"]).kernel("k").unwrap()
+        self.manifest(keys).pack(&["k.toml"]).kernel("k").unwrap()
     }
 
     /// The first line of the error for those keys, which start on line 2.
     #[track_caller]
     fn fault(&self, keys: &str) -> String {
-        let error = self.write("k.toml", format!("[kernel.k]\n{keys}")).error(&["k.toml"]);
+        let error = self.manifest(keys).error(&["k.toml"]);
         error.lines().next().unwrap().trim_start_matches("k.toml:").into()
     }
 }
@@ -138,3 +147,24 @@ fn args(variant: &Variant) -> String {
         other => format!("{other:?}"),
     }))
 }
+
+/// Those of nvcc and NVRTC that are installed, as a manifest names them.
+fn cuda_compilers() -> Vec<&'static str> {
+    let folder = Folder::new();
+    folder.write("k.cu", "__global__ void k() {}\n");
+    let is_installed = |name: &&str| {
+        let result = folder.manifest(&format!("file = 'k.cu'\ncompiler = '{name}'")).try_pack(&["k.toml"]);
+        !matches!(result, Err(Error::NoCompiler { .. }))
+    };
+    let found: Vec<_> = ["nvrtc", "nvcc"].into_iter().filter(is_installed).collect();
+    assert!(!found.is_empty(), "there is no CUDA compiler");
+    found
+}
+
+/// The width of each variant's work-group, which shows what a shader was compiled with.
+fn widths(kernel: &Kernel) -> Vec<u32> {
+    kernel.variants.iter().map(|variant| variant.code[0].entry.block.unwrap()[0]).collect()
+}
+
+/// A shader that needs `W`.
+const SHADER: &str = "#version 450\nlayout(local_size_x = W) in;\nvoid main() {}\n";

@@ -197,14 +197,16 @@ fn each_file_is_read_or_compiled_once() {
                 [kernel.b]\nfile = 'total.wgsl'\ntargets = 'vulkan1.1'";
     let (sender, steps) = mpsc::channel();
     let mut packer = Packer::new();
-    packer.on_progress(move |step| sender.send(step.to_string()).unwrap());
+    packer.jobs(1.try_into().unwrap()).on_progress(move |step| sender.send(step.to_string()).unwrap());
     packer.add_manifest(text, &folder.path("")).unwrap();
     assert_eq!(
         steps.try_iter().map(|step| folder.relative(step)).collect::<Vec<_>>(),
         [
-            "reading kernels.ptx",
             "compiling total.wgsl for vulkan1.1 with naga",
-            "compiling total.wgsl for vulkan1.3 with naga"
+            "compiled total.wgsl",
+            "compiling total.wgsl for vulkan1.3 with naga",
+            "compiled total.wgsl",
+            "reading kernels.ptx",
         ]
     );
 }

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod arrays;
+mod builds;
 mod check;
 mod comparison;
 mod cuda_samples;

@@ -14,6 +14,8 @@ pub const VULKAN_LIBRARY: &str = "KERNPAK_VULKAN_LIBRARY";
 /// It holds `data/`, `arrays/`, `samples/`, and `x.npy` and `y.npy` with four floats each.
 pub struct Sandbox {
     folder: TempDir,
+    /// Stands in for the user's cache folder.
+    pub cache: TempDir,
     hidden: &'static [&'static str],
 }
 
@@ -25,7 +27,7 @@ impl Sandbox {
 
     /// Each of these variables will name a driver library that does not exist.
     pub fn hiding(hidden: &'static [&'static str]) -> Self {
-        let sandbox = Self { folder: TempDir::new().unwrap(), hidden };
+        let sandbox = Self { folder: TempDir::new().unwrap(), cache: TempDir::new().unwrap(), hidden };
         for (name, target) in
             [("data", "tests/data"), ("arrays", "tests/data/arrays"), ("samples", "../../testing/samples")]
         {
@@ -80,6 +82,7 @@ impl Sandbox {
         let binary = env::var_os("KERNPAK_TEST_KPK").unwrap_or(env!("CARGO_BIN_EXE_kpk").into());
         let mut command = Command::new(path::absolute(binary).unwrap());
         command.args(line.split_whitespace()).current_dir(self.folder.path());
+        command.env("KERNPAK_CACHE_DIR", self.cache.path());
         command.envs(self.hidden.iter().map(|variable| (variable, self.path("no-such-driver.so"))));
         command
     }

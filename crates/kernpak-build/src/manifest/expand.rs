@@ -1,0 +1,89 @@
+//! Gives each build of a kernel a table of its own: the variant's keys and those that it inherits,
+//! with the values of its matrix filled in.
+
+use toml::Spanned;
+use toml::de::DeValue;
+
+use super::document::{Document, Node, Position, Table};
+use super::matrix::Combination;
+use super::placeholder::fill_table;
+use super::spec::{KERNEL_KEYS, VARIANT_KEYS};
+use crate::Error;
+
+/// A kernel's table, and its builds in the order that a launch tries them.
+pub(super) struct Expanded<'a> {
+    pub node: Node<'a>,
+    pub keys: Table<'a>,
+    pub builds: Vec<Build<'a>>,
+}
+
+pub(super) struct Build<'a> {
+    /// Which of the kernel's variants, as they were written, it comes from.
+    pub family: usize,
+    pub combination: Combination<'a>,
+    /// The keys that were written on the variant itself.
+    pub own: Vec<&'a str>,
+    offset: usize,
+    document: Document<'a>,
+    table: Spanned<DeValue<'a>>,
+}
+
+impl Build<'_> {
+    /// The variant's table.
+    pub fn at(&self) -> Position<'_> {
+        self.document.at(self.offset)
+    }
+
+    pub fn keys(&self) -> Result<Table<'_>, Error> {
+        Node::root(&self.document, &self.table).entries().map(Table)
+    }
+}
+
+impl<'a> Expanded<'a> {
+    pub fn read(node: Node<'a>) -> Result<Self, Error> {
+        if !node.value().is_table() {
+            let message = "each kernel is a table under its name, as in `[kernel.saxpy]`";
+            return Err(node.key_at.error(message));
+        }
+        let keys = node.table("a kernel", &[KERNEL_KEYS, VARIANT_KEYS].concat())?;
+        let defaults =
+            Table(keys.0.iter().copied().filter(|node| VARIANT_KEYS.contains(&node.key)).collect());
+        let mut variants = keys.list("variant", |variant| {
+            if let Some(entry) = variant.entries()?.iter().find(|entry| KERNEL_KEYS.contains(&entry.key)) {
+                let message = format!("`{}` belongs to the kernel; move it above the variants", entry.key);
+                return Err(entry.key_at.error(message));
+            }
+            Ok((variant.at(), variant.table("a variant", VARIANT_KEYS)?))
+        })?;
+        if variants.is_empty() {
+            variants.push((node.key_at, defaults.clone()));
+        }
+        let mut builds = Vec::new();
+        for (family, (at, own)) in variants.into_iter().enumerate() {
+            let mut all = inherit(own.clone(), &defaults);
+            let matrix = all.get("matrix");
+            all.0.retain(|node| node.key != "matrix");
+            for combination in Combination::all(matrix)? {
+                let settings = combination.settings.iter();
+                let settings = settings.map(|setting| (setting.name.value, setting.value.value.to_string()));
+                builds.push(Build {
+                    family,
+                    own: own.0.iter().map(|node| node.key).collect(),
+                    offset: at.offset(),
+                    document: at.document_with(settings.collect()),
+                    table: Spanned::new(0..0, fill_table(&all.0, &combination)?),
+                    combination,
+                });
+            }
+        }
+        Ok(Self { node, keys, builds })
+    }
+}
+
+/// `grid` and `threads` are two ways to say one thing, so either replaces both.
+fn inherit<'a>(mut own: Table<'a>, kernel: &Table<'a>) -> Table<'a> {
+    let setting = |node: &Node<'a>| if node.key == "threads" { "grid" } else { node.key };
+    let overridden: Vec<_> = own.0.iter().map(setting).collect();
+    own.0.extend(kernel.0.iter().filter(|node| !overridden.contains(&setting(node))));
+    own
+}

@@ -4,20 +4,31 @@ use std::collections::HashSet;
 use std::fmt;
 
 use crate::model::Kernel;
-use crate::plan::{Scope, VariantPlan};
+use crate::plan::{KernelPlan, Setting};
 use crate::text::SyntaxError;
 
-/// The part of a contract that is at fault. Lists give the position within them.
+/// The part of a contract that is at fault. Lists give the position within them, and so do
+/// tables, in the order of their keys.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Part {
     /// The kernel or the variant as a whole.
     Whole,
+    Type(usize),
     Param(usize),
+    /// One of the kernel's `let` values.
+    Let(usize),
+    Require(usize),
+    InPlace(usize),
+    MayOverlap(usize),
+    /// One of the variant's `let` values.
+    OwnLet(usize),
     /// The list of bindings, whose length is wrong.
     Args,
     Arg(usize),
+    /// In the struct for that slot, the value at that position in [`Struct::values`](crate::Struct::values).
+    Field(usize, usize),
     When(usize),
     Grid(usize),
     Block(usize),
@@ -28,6 +39,7 @@ pub enum Part {
     SubgroupSize,
     /// The specialization constant with this id.
     Spec(u32),
+    SpecOver(usize),
 }
 
 /// A contract that is malformed or disagrees with its code.
@@ -53,6 +65,13 @@ impl ContractError {
 
     pub(crate) fn syntax(part: Part, error: SyntaxError) -> Self {
         Self { offset: error.offset, ..Self::new(part, error.message) }
+    }
+
+    pub(crate) fn in_case(self, settings: &[Setting]) -> Self {
+        match settings {
+            [] => self,
+            _ => Self { message: format!("with {}, {}", Setting::describe(settings), self.message), ..self },
+        }
     }
 
     pub(crate) fn within(self, kernel: &Kernel, variant: Option<usize>) -> Self {
@@ -82,7 +101,6 @@ impl Kernel {
         if self.variants.is_empty() && self.foreign.is_empty() {
             return fail(None, "it has no variants");
         }
-        let scope = Scope::new(self, None)?;
         let mut labels = HashSet::new();
         for (index, variant) in self.variants.iter().enumerate() {
             if !is_printable(&variant.label)
@@ -93,9 +111,8 @@ impl Kernel {
             if !labels.insert(&variant.label) {
                 return fail(Some(index), "an earlier variant has the same label");
             }
-            VariantPlan::new(self, index, &scope)?;
         }
-        Ok(())
+        KernelPlan::new(self, None).map(|_| ())
     }
 }
 

@@ -8,6 +8,7 @@ mod contract;
 mod error;
 mod expr;
 mod file;
+mod lint;
 mod model;
 #[doc(hidden)]
 pub mod plan;

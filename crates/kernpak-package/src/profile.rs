@@ -6,8 +6,17 @@ use std::fmt;
 use crate::model::{Target, Version};
 
 /// The properties that expressions can read as `device.NAME`.
-pub(crate) const PROPERTIES: [&str; 6] = [
+pub(crate) const PROPERTIES: [&str; 15] = [
+    "device.argument_bytes",
+    "device.buffer_alignment",
+    "device.buffer_bytes",
     "device.compute_capability",
+    "device.max_block.x",
+    "device.max_block.y",
+    "device.max_block.z",
+    "device.max_grid.x",
+    "device.max_grid.y",
+    "device.max_grid.z",
     "device.max_threads",
     "device.multiprocessors",
     "device.shared_bytes",
@@ -127,6 +136,17 @@ impl Profile {
         let value = match (name.strip_prefix("device.")?, self.target) {
             ("compute_capability", Target::Cuda(sm)) => sm.capability.major * 10 + sm.capability.minor,
             ("compute_capability", _) => 0,
+            ("argument_bytes", _) => self.limits.argument_bytes,
+            ("buffer_alignment", Target::Cuda(_)) => 1,
+            ("buffer_alignment", _) => return self.limits.storage_alignment.try_into().ok(),
+            ("buffer_bytes", Target::Cuda(_)) => return Some(i64::MAX),
+            ("buffer_bytes", _) => return self.limits.storage_bytes.try_into().ok(),
+            ("max_block.x", _) => self.limits.block[0],
+            ("max_block.y", _) => self.limits.block[1],
+            ("max_block.z", _) => self.limits.block[2],
+            ("max_grid.x", _) => self.limits.grid[0],
+            ("max_grid.y", _) => self.limits.grid[1],
+            ("max_grid.z", _) => self.limits.grid[2],
             ("max_threads", _) => self.limits.threads,
             ("multiprocessors", _) => self.multiprocessors?,
             ("shared_bytes", _) => return self.limits.shared_bytes.try_into().ok(),

@@ -52,6 +52,21 @@ pub fn is_identifier(name: &str) -> bool {
         && !matches!(name, "true" | "false" | "null")
 }
 
+/// The contents of the string that `text` starts with. It has no escapes, and so holds no quotes.
+pub(crate) fn quoted(text: &str) -> Result<&str, SyntaxError> {
+    let Some(rest) = text.strip_prefix(['\'', '"']) else {
+        return Err(SyntaxError::new(0, "expected a string in quotes"));
+    };
+    match rest.find(|c| !is_string_character(c)) {
+        Some(end) if rest[end..].starts_with(&text[..1]) => Ok(&rest[..end]),
+        _ => Err(SyntaxError::new(0, "this string has no closing quote")),
+    }
+}
+
+pub(crate) fn is_string_character(c: char) -> bool {
+    c != '\'' && c != '"' && !c.is_control()
+}
+
 /// "; did you mean `x`?" for the known name closest to `wrong`, or nothing if none is close.
 pub fn did_you_mean<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -> String {
     let wrong = wrong.to_lowercase();

@@ -23,12 +23,18 @@ pub enum Error {
     #[error("no usable device:\n{reasons}")]
     #[non_exhaustive]
     NoDevice { reasons: String },
-    #[error("`{kernel}` takes {expected} arguments ({signature}), but was given {found}")]
+    /// The parameters after the first `required` can be left out.
+    #[error("`{kernel}` takes {}{expected} arguments ({signature}), but was given {found}",
+        if required < expected { format!("{required} to ") } else { String::new() })]
     #[non_exhaustive]
-    ArgumentCount { kernel: String, signature: String, expected: usize, found: usize },
+    ArgumentCount { kernel: String, signature: String, required: usize, expected: usize, found: usize },
     #[error("argument `{name}` of `{kernel}` {problem}")]
     #[non_exhaustive]
     Argument { kernel: String, name: String, problem: String },
+    /// The call does not meet the kernel's `require`. `values` gives those of the names in `condition`.
+    #[error("`{kernel}` requires `{condition}`{values}")]
+    #[non_exhaustive]
+    Requirement { kernel: String, condition: String, values: String },
     /// `rejected` lists each image with the first requirement that the device fails.
     #[error("no variant of `{kernel}` runs on {device}\n{rejected}")]
     #[non_exhaustive]

@@ -7,7 +7,7 @@ use kernpak_package::{self as package, Param};
 
 use crate::launch::Plan;
 use crate::module::Site;
-use crate::{Arg, Args, Error, Geometry, Result, Stream};
+use crate::{Arg, Args, Error, Explanation, Geometry, Result, Stream};
 
 /// A kernel of a [`Module`](crate::Module), with its variants already narrowed to each device.
 ///
@@ -48,7 +48,8 @@ impl Kernel {
 
     /// Checks `args` against the signature, picks the first variant that takes them, and enqueues it.
     ///
-    /// `args` is a tuple of scalars, `&Buffer`s and byte slices, or a slice of [`Arg`]. Nothing is
+    /// `args` is a tuple of scalars, `&Buffer`s and whatever else makes an [`Arg`], or a slice of
+    /// those. It may stop before the parameters that are optional or have defaults. Nothing is
     /// enqueued if a check fails or the grid is empty. The contract must give the grid and every
     /// buffer's shape; a kernel without them needs [`launch_unchecked`](Self::launch_unchecked).
     #[inline]
@@ -92,7 +93,13 @@ impl Kernel {
         Ok(&self.model.variants[index].label)
     }
 
-    /// Builds, now, every variant that could run, so that no launch has to.
+    /// Why these arguments would get their variant, or none. Nothing is launched.
+    pub fn explain(&self, stream: &Stream, geometry: &Geometry, args: impl Args) -> Result<Explanation> {
+        args.with(|args: &[Arg<'_>]| self.plan(stream)?.explain(stream, geometry, args))
+    }
+
+    /// Builds, now, every variant that could run, for each of its `spec_over` values, so that no
+    /// launch has to.
     pub fn preload(&self) -> Result<()> {
         self.plans.iter().try_for_each(Plan::preload)
     }

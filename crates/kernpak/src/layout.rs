@@ -1,28 +1,34 @@
 //! The type, shape and strides of a buffer, and the arithmetic of views.
 
 use std::fmt;
-use std::ops::{Bound, RangeBounds};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::ops::{Bound, RangeBounds, RangeInclusive};
 
+use kernpak_package::plan::Element;
 use kernpak_package::{DType, MAX_RANK};
 
 use crate::{Error, Result};
 
-/// A layout's type, rank and density as one number, to be compared at once.
+/// A set of types, ranks and densities, a bit each, so that one step checks all three.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Form(u32);
+pub(crate) struct Traits(u64);
 
-impl Form {
-    /// That of no layout.
-    pub const NONE: Self = Self(u32::MAX);
+impl Traits {
+    /// Admits no layout.
+    pub const NONE: Self = Self(0);
 
-    pub fn new(dtype: DType, rank: u8, dense: bool) -> Self {
-        Self(u32::from_le_bytes([dtype as u8, rank, dense.into(), 0]))
+    pub fn new(dtypes: impl IntoIterator<Item = DType>, ranks: RangeInclusive<u8>, strided: bool) -> Self {
+        let bits = dtypes.into_iter().map(|dtype| 16 + dtype as u8).chain(ranks);
+        Self(bits.fold(u64::from(strided) << 15, |all, bit| all | 1 << bit))
+    }
+
+    #[inline]
+    pub fn admits(self, layout: &Layout) -> bool {
+        layout.traits.0 & !self.0 == 0
     }
 }
 
-/// Two buffers with equal keys are alike in all but their device and address.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Stands for all of a buffer but its device and address.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Key([u64; 2]);
 
 impl Key {
@@ -31,42 +37,60 @@ impl Key {
         self.0[0] ^ self.0[1]
     }
 
-    /// A dense layout is spelled out in the key, if it fits. Any other gets a key of its own.
+    /// Whether an equal key means an equal layout. If not, it still means the same type and rank.
+    #[inline]
+    pub fn is_exact(self) -> bool {
+        self.0[0] & 1 == 1
+    }
+
+    /// A dense layout is spelled out in the key, if it fits. Any other is hashed.
     pub fn new(layout: &Layout, addressable: bool) -> Self {
-        static UNIQUE: AtomicU64 = AtomicU64::new(0);
         let bits = 112 / u32::from(layout.rank.max(1));
         let sizes = layout.shape().iter().try_fold(0_u128, |sizes, &size| {
             ((size as u128) < 1 << bits).then_some(sizes << bits | size as u128)
         });
+        let kind = u16::from_le_bytes([layout.rank << 2 | u8::from(addressable) << 1, layout.dtype as u8]);
         // Being dense is not enough: it says nothing of the stride of an axis with one element.
-        let is_plain = layout.has_row_major_strides();
-        match sizes.filter(|_| is_plain) {
+        match sizes.filter(|_| layout.has_row_major_strides()) {
             Some(sizes) => {
-                let form = u16::from_le_bytes([
-                    layout.dtype as u8,
-                    layout.rank << 2 | u8::from(addressable) << 1 | 1,
-                ]);
-                let key = sizes << 16 | u128::from(form);
+                let key = sizes << 16 | u128::from(kind | 1);
                 Self([key as u64, (key >> 64) as u64])
             }
-            None => Self([0, UNIQUE.fetch_add(1, Ordering::Relaxed)]),
+            None => {
+                let values = layout.shape().iter().chain(layout.strides());
+                Self([kind.into(), values.fold(0, |hash, value| mix(hash, *value as u64))])
+            }
         }
     }
+}
+
+/// One step of a quick hash.
+#[inline]
+pub(crate) fn mix(hash: u64, value: u64) -> u64 {
+    (hash.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// Dimensions and strides, filled from the right as their registers are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Axes {
+    pub shape: [usize; MAX_RANK],
+    pub strides: [usize; MAX_RANK],
 }
 
 /// Every size here fits an `i64`, which is what expressions compute with.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Layout {
-    pub form: Form,
+    traits: Traits,
     pub dtype: DType,
+    /// The same type, as a register holds it.
+    pub element: Element,
     pub rank: u8,
     /// Whether the elements are in row-major order with no gaps.
     pub dense: bool,
     pub count: usize,
     /// From the start of the first element to the end of the last.
     pub bytes: u64,
-    shape: [usize; MAX_RANK],
-    strides: [usize; MAX_RANK],
+    pub axes: Axes,
 }
 
 impl Layout {
@@ -98,35 +122,36 @@ impl Layout {
                 step *= size;
                 fits
             });
-        let mut layout = Self {
-            form: Form::new(dtype, rank as u8, dense),
+        let mut axes = Axes { shape: [1; _], strides: [0; _] };
+        axes.shape[MAX_RANK - rank..].copy_from_slice(shape);
+        axes.strides[MAX_RANK - rank..].copy_from_slice(strides);
+        let (rank, element) = (rank as u8, Element::plain(dtype));
+        Ok(Self {
+            traits: Traits::new([dtype], rank..=rank, !dense),
             dtype,
-            rank: rank as u8,
+            element,
+            rank,
             dense,
             count,
             bytes,
-            shape: [0; _],
-            strides: [0; _],
-        };
-        layout.shape[..rank].copy_from_slice(shape);
-        layout.strides[..rank].copy_from_slice(strides);
-        Ok(layout)
+            axes,
+        })
+    }
+
+    /// Where its first axis is in `axes`.
+    #[inline]
+    fn first(&self) -> usize {
+        MAX_RANK.saturating_sub(self.rank.into())
     }
 
     #[inline]
     pub fn shape(&self) -> &[usize] {
-        &self.shape[..self.rank.into()]
+        &self.axes.shape[self.first()..]
     }
 
     #[inline]
     pub fn strides(&self) -> &[usize] {
-        &self.strides[..self.rank.into()]
-    }
-
-    /// Those past its rank are zero.
-    #[inline]
-    pub fn first_two_sizes(&self) -> [i64; 2] {
-        [self.shape[0] as i64, self.shape[1] as i64]
+        &self.axes.strides[self.first()..]
     }
 
     fn has_row_major_strides(&self) -> bool {
@@ -165,18 +190,18 @@ impl Layout {
         if start > end || end > size {
             return Err(Error::invalid(format!("the range {start}..{end} is outside axis {axis} of {self}")));
         }
-        let mut shape = self.shape;
-        shape[axis] = end - start;
-        let layout = Self::strided(self.dtype, &shape[..self.rank.into()], self.strides())?;
-        let skipped = if layout.count == 0 { 0 } else { start * self.strides[axis] };
+        let mut shape = self.axes.shape;
+        shape[self.first() + axis] = end - start;
+        let layout = Self::strided(self.dtype, &shape[self.first()..], self.strides())?;
+        let skipped = if layout.count == 0 { 0 } else { start * self.strides()[axis] };
         Ok((layout, skipped as u64 * u64::from(self.dtype.bytes())))
     }
 
     pub fn transpose(&self, a: usize, b: usize) -> Result<Self> {
         self.require_axis(a.max(b))?;
         let mut swapped = *self;
-        swapped.shape.swap(a, b);
-        swapped.strides.swap(a, b);
+        swapped.axes.shape[self.first()..].swap(a, b);
+        swapped.axes.strides[self.first()..].swap(a, b);
         Self::strided(self.dtype, swapped.shape(), swapped.strides())
     }
 
@@ -243,6 +268,8 @@ mod tests {
         for key in others.iter().map(|other| Key::new(other, true)).chain([Key::new(&matrix, false)]) {
             assert_ne!(key, Key::new(&matrix, true));
         }
+        assert!(Key::new(&matrix, true).is_exact() && !Key::new(&others[4], true).is_exact());
+        assert!(!Key::new(&Layout::strided(DType::I8, &[4], &[2]).unwrap(), true).is_exact());
     }
 
     #[test]

@@ -39,6 +39,7 @@ mod launch;
 mod layout;
 mod module;
 mod order;
+mod overlap;
 mod stream;
 mod transfer;
 
@@ -53,7 +54,7 @@ pub use kernel::Kernel;
 /// The stored model: signatures, variants, targets and device profiles.
 pub use kernpak_package as package;
 pub use kernpak_package::{Backend, DType, Package, Scalar};
-pub use launch::{Arg, Args, Geometry};
+pub use launch::{Arg, Args, Explanation, Geometry};
 pub use module::{KernelOptions, Module};
 pub use stream::Stream;
 pub use transfer::{HostBuffer, Transfer};

@@ -1,7 +1,8 @@
 //! Joins a variant's keys to its code, and remembers where each part of the result was written.
 
 use kernpak_package::{
-    Access, Binding, BufferType, ContractError, DType, Expr, Grid, Param, Part, Slot, Type, Variant,
+    Access, Binding, BufferType, ContractError, DType, ElementType, Expr, Grid, Param, Part, Slot, Type,
+    Variant,
 };
 
 use super::args::{Bindings, Matcher};
@@ -184,8 +185,8 @@ fn adopt_signs(variant: &mut Variant, params: &[Param]) {
         let param = params.iter().find(|param| expr.as_name() == Some(&param.name));
         if let (Type::Scalar(slot), Some(Type::Scalar(given)))
         | (
-            Type::Buffer(BufferType { element: Some(slot), .. }),
-            Some(Type::Buffer(BufferType { element: Some(given), .. })),
+            Type::Buffer(BufferType { element: Some(ElementType::Plain(slot)), .. }),
+            Some(Type::Buffer(BufferType { element: Some(ElementType::Plain(given)), .. })),
         ) = (ty, param.map(|param| &param.ty))
             && slot.is_signed()
             && DType::integer(slot.bytes(), false) == Some(*given)

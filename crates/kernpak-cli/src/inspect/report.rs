@@ -148,7 +148,7 @@ impl ParamRow {
     fn new(param: &Param) -> Self {
         let (kind, dtype, buffer) = match &param.ty {
             Type::Scalar(dtype) => ("scalar", Some(*dtype), None),
-            Type::Buffer(buffer) => ("buffer", buffer.element, Some(buffer)),
+            Type::Buffer(buffer) => ("buffer", buffer.dtype(), Some(buffer)),
             Type::Struct(_) => ("struct", None, None),
             Type::Integer(_) => ("integer", None, None),
             _ => ("unknown", None, None),

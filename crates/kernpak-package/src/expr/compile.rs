@@ -2,93 +2,36 @@
 
 use std::fmt;
 
-use super::Expr;
 use super::machine::{Instruction, Opcode, Operand, Program, Register};
 use super::syntax::{Kind, Node};
+use super::{Expr, Names, Sort, Symbol, Value};
 use crate::model::{DType, Number};
-use crate::text::{SyntaxError, did_you_mean};
+use crate::text::SyntaxError;
 
-const FUNCTIONS: [(&str, usize); 8] = [
-    ("aligned", 2),
-    ("cdiv", 2),
-    ("log2", 1),
-    ("max", 2),
-    ("min", 2),
-    ("next_pow2", 1),
-    ("numel", 1),
-    ("sqrt", 1),
-];
-
-/// What an expression gives.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sort {
-    Bool,
-    Int,
-    Float,
-}
-
-impl Sort {
-    pub fn of(dtype: DType) -> Self {
-        match dtype {
-            DType::Bool => Self::Bool,
-            _ if dtype.is_float() => Self::Float,
-            _ => Self::Int,
-        }
-    }
-}
-
-impl fmt::Display for Sort {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Bool => "true or false",
-            Self::Int => "an integer",
-            Self::Float => "a float",
-        })
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Value {
-    pub operand: Operand,
-    pub sort: Sort,
-    /// The type that a parameter or a cast declares.
-    pub dtype: Option<DType>,
-}
-
-impl Value {
-    pub fn new(operand: Operand, sort: Sort) -> Self {
-        Self { operand, sort, dtype: None }
-    }
-
-    fn constant(value: i64, sort: Sort) -> Self {
-        Self::new(Operand::constant(value), sort)
-    }
-}
-
-/// What a name stands for.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Symbol {
-    Value(Value),
-    Buffer { address: Register, count: Register },
-}
-
-pub(crate) trait Names {
-    /// The symbol, or why `name` cannot be used.
-    fn lookup(&self, name: &str) -> Result<Symbol, String>;
-
-    /// The first register that a program may overwrite.
-    fn first_free(&self) -> Register;
-}
+/// Bounds the recursion and the work, both of which `let` values multiply.
+const MOST_DEPTH: u32 = 250;
+const MOST_NODES: u32 = 20_000;
 
 /// A program, and what is known of its result.
 pub(crate) struct Typed {
     pub program: Program,
     pub sort: Sort,
     pub dtype: Option<DType>,
+    /// The `let` values that it uses, at any depth.
+    pub lets: Vec<(String, Expr)>,
 }
 
 pub(crate) fn compile(expr: &Expr, names: &dyn Names, wanted: Option<Sort>) -> Result<Typed, SyntaxError> {
-    let mut compiler = Compiler { source: &expr.source, names, code: Vec::new(), free: names.first_free() };
+    let mut compiler = Compiler {
+        source: &expr.source,
+        names,
+        code: Vec::new(),
+        free: names.first_free(),
+        lets: Vec::new(),
+        open: Vec::new(),
+        depth: 0,
+        nodes: 0,
+    };
     let value = match wanted {
         Some(sort) => compiler.expect(&expr.root, sort)?,
         None => compiler.value(&expr.root)?,
@@ -97,20 +40,25 @@ pub(crate) fn compile(expr: &Expr, names: &dyn Names, wanted: Option<Sort>) -> R
         return Err(SyntaxError::new(0, "the expression is too long"));
     }
     let program = Program { instructions: compiler.code.into(), result: value.operand };
-    Ok(Typed { program, sort: value.sort, dtype: value.dtype })
+    Ok(Typed { program, sort: value.sort, dtype: value.dtype, lets: compiler.lets })
 }
 
-struct Compiler<'a> {
+pub(super) struct Compiler<'a> {
     source: &'a str,
-    names: &'a dyn Names,
+    pub names: &'a dyn Names,
     code: Vec<Instruction>,
     free: Register,
+    lets: Vec<(String, Expr)>,
+    /// The `let` values that are being compiled.
+    open: Vec<&'a Expr>,
+    depth: u32,
+    nodes: u32,
 }
 
-type Compiled = Result<Value, SyntaxError>;
+pub(super) type Compiled = Result<Value, SyntaxError>;
 
-impl Compiler<'_> {
-    fn error(&self, node: &Node, problem: impl fmt::Display) -> SyntaxError {
+impl<'a> Compiler<'a> {
+    pub fn error(&self, node: &Node, problem: impl fmt::Display) -> SyntaxError {
         SyntaxError::new(node.span.start, format!("`{}` {problem}", &self.source[node.span.clone()]))
     }
 
@@ -125,7 +73,7 @@ impl Compiler<'_> {
     }
 
     /// A constant that faults is not folded: a condition may keep it from ever running.
-    fn emit(&mut self, opcode: Opcode, left: Value, right: Value, sort: Sort) -> Value {
+    pub fn emit(&mut self, opcode: Opcode, left: Value, right: Value, sort: Sort) -> Value {
         let (left, right) = (left.operand, right.operand);
         if let Some(Ok(value)) =
             left.as_constant().zip(right.as_constant()).map(|(a, b)| opcode.apply_apart(a, b))
@@ -141,16 +89,16 @@ impl Compiler<'_> {
         Value::new(Operand::register(result), sort)
     }
 
-    fn emit_with(&mut self, opcode: Opcode, left: Value, right: i64, sort: Sort) -> Value {
+    pub fn emit_with(&mut self, opcode: Opcode, left: Value, right: i64, sort: Sort) -> Value {
         self.emit(opcode, left, Value::constant(right, Sort::Int), sort)
     }
 
-    fn expect(&mut self, node: &Node, sort: Sort) -> Compiled {
+    pub fn expect(&mut self, node: &Node, sort: Sort) -> Compiled {
         let value = self.value(node)?;
         self.convert(node, value, sort)
     }
 
-    fn convert(&mut self, node: &Node, value: Value, sort: Sort) -> Compiled {
+    pub fn convert(&mut self, node: &Node, value: Value, sort: Sort) -> Compiled {
         match (value.sort, sort) {
             (found, wanted) if found == wanted => Ok(value),
             (Sort::Int, Sort::Float) => Ok(self.emit_with(Opcode::ToFloat, value, 0, sort)),
@@ -159,23 +107,57 @@ impl Compiler<'_> {
     }
 
     /// Two operands of one sort. An integer beside a float becomes a float.
-    fn pair(&mut self, left: &Node, right: &Node, allow_bool: bool) -> Result<(Value, Value), SyntaxError> {
+    fn pair(&mut self, left: &Node, right: &Node, is_equality: bool) -> Result<(Value, Value), SyntaxError> {
         let (a, b) = (self.value(left)?, self.value(right)?);
         let sort = match (a.sort, b.sort) {
             (Sort::Float, _) | (_, Sort::Float) => Sort::Float,
-            (Sort::Bool, _) if allow_bool => Sort::Bool,
+            (sort, _) if is_equality => sort,
             _ => Sort::Int,
         };
         Ok((self.convert(left, a, sort)?, self.convert(right, b, sort)?))
     }
 
-    fn symbol(&self, node: &Node) -> Result<Option<Symbol>, SyntaxError> {
+    pub fn symbol(&self, node: &Node) -> Result<Option<Symbol<'a>>, SyntaxError> {
         let Kind::Name(name) = &node.kind else { return Ok(None) };
         self.names.lookup(name).map(Some).map_err(|message| SyntaxError::new(node.span.start, message))
     }
 
-    fn value(&mut self, node: &Node) -> Compiled {
+    pub fn value(&mut self, node: &Node) -> Compiled {
+        (self.depth, self.nodes) = (self.depth + 1, self.nodes + 1);
+        if self.depth > MOST_DEPTH || self.nodes > MOST_NODES {
+            return Err(SyntaxError::new(0, "the expression is too long"));
+        }
+        let value = self.value_of(node);
+        self.depth -= 1;
+        value
+    }
+
+    /// A `let` is compiled in place, so it folds with its surroundings and runs only where it is needed.
+    fn inline(&mut self, node: &Node, name: &str, expr: &'a Expr) -> Compiled {
+        if self.open.iter().any(|open| std::ptr::eq(*open, expr)) {
+            return Err(self.error(node, "is defined by itself"));
+        }
+        if self.lets.iter().all(|(known, _)| known != name) {
+            self.lets.push((name.into(), expr.clone()));
+        }
+        let outer = std::mem::replace(&mut self.source, &expr.source);
+        self.open.push(expr);
+        let value = self.value(&expr.root);
+        self.open.pop();
+        self.source = outer;
+        value.map_err(|SyntaxError { message, .. }| {
+            let context =
+                if self.open.is_empty() { format!("in `{name} = {expr}`, ") } else { String::new() };
+            SyntaxError::new(node.span.start, context + &message)
+        })
+    }
+
+    fn value_of(&mut self, node: &Node) -> Compiled {
         match &node.kind {
+            Kind::Text(text) => match self.names.text(text) {
+                Ok(index) => Ok(Value::constant(index, Sort::Text)),
+                Err(problem) => Err(self.error(node, problem)),
+            },
             Kind::Literal(Number::Bool(value)) => Ok(Value::constant((*value).into(), Sort::Bool)),
             Kind::Literal(Number::Int(value)) => Ok(Value::constant(*value, Sort::Int)),
             Kind::Literal(number) => Ok(Value::constant(number.as_f64().to_bits() as i64, Sort::Float)),
@@ -184,6 +166,7 @@ impl Compiler<'_> {
                     Ok(Value { dtype: value.dtype, ..self.emit_with(Opcode::Unsigned, value, 0, Sort::Int) })
                 }
                 Some(Symbol::Value(value)) => Ok(value),
+                Some(Symbol::Let(expr)) => self.inline(node, name, expr),
                 _ => Err(self.error(node, format!("is a buffer; use `numel({name})` or a shape symbol"))),
             },
             Kind::Unary(operator, operand) => self.unary(operator, operand),
@@ -226,7 +209,7 @@ impl Compiler<'_> {
         self.integral(integral, left, right)
     }
 
-    fn arithmetic(&mut self, integral: Opcode, float: Opcode, left: &Node, right: &Node) -> Compiled {
+    pub fn arithmetic(&mut self, integral: Opcode, float: Opcode, left: &Node, right: &Node) -> Compiled {
         let (a, b) = self.pair(left, right, false)?;
         Ok(if a.sort == Sort::Float {
             self.emit(float, a, b, Sort::Float)
@@ -235,7 +218,7 @@ impl Compiler<'_> {
         })
     }
 
-    fn integral(&mut self, opcode: Opcode, left: &Node, right: &Node) -> Compiled {
+    pub fn integral(&mut self, opcode: Opcode, left: &Node, right: &Node) -> Compiled {
         let (a, b) = (self.expect(left, Sort::Int)?, self.expect(right, Sort::Int)?);
         Ok(self.reduce(opcode, a, b))
     }
@@ -249,7 +232,7 @@ impl Compiler<'_> {
         }
     }
 
-    fn divisible(&mut self, value: Value, divisor: Value) -> Value {
+    pub fn divisible(&mut self, value: Value, divisor: Value) -> Value {
         if let Some(power) = power_of_two(divisor) {
             return self.emit_with(Opcode::Disjoint, value, power - 1, Sort::Bool);
         }
@@ -265,6 +248,15 @@ impl Compiler<'_> {
             return Ok(self.divisible(value, divisor));
         }
         let (a, b) = self.pair(left, right, matches!(operator, "==" | "!="))?;
+        // With its constant on the right, a comparison is one instruction and can become a `Test`.
+        let (operator, a, b) = match operator {
+            _ if a.operand.as_constant().is_none() => (operator, a, b),
+            "<" => (">", b, a),
+            "<=" => (">=", b, a),
+            ">" => ("<", b, a),
+            ">=" => ("<=", b, a),
+            _ => (operator, b, a),
+        };
         let (opcode, a, b) = match (operator, a.sort == Sort::Float) {
             ("==", false) => (Opcode::Equal, a, b),
             ("!=", false) => (Opcode::NotEqual, a, b),
@@ -295,9 +287,18 @@ impl Compiler<'_> {
     }
 
     fn logical(&mut self, is_and: bool, left: &Node, right: &Node) -> Compiled {
+        let start = self.code.len();
         let condition = self.expect(left, Sort::Bool)?;
         let rest = self.branch(right, Some(Sort::Bool))?;
         let decided = (Vec::new(), Value::constant((!is_and).into(), Sort::Bool));
+        // `n > 4 && T == f16` is known for every other type, so long as its left side cannot fail.
+        if rest.0.is_empty()
+            && rest.1.operand == decided.1.operand
+            && !self.code[start..].iter().any(Instruction::can_fail)
+        {
+            self.code.truncate(start);
+            return Ok(decided.1);
+        }
         Ok(if is_and {
             self.select(condition, [rest, decided])
         } else {
@@ -332,61 +333,6 @@ impl Compiler<'_> {
             self.assign(result, value.operand);
         }
         Value::new(Operand::register(result), sort)
-    }
-
-    fn call(&mut self, node: &Node, name: &str, arguments: &[Node]) -> Compiled {
-        let int = |register| Value::new(Operand::register(register), Sort::Int);
-        match (name, arguments, name.parse::<DType>()) {
-            ("min", [a, b], _) => self.arithmetic(Opcode::Min, Opcode::FloatMin, a, b),
-            ("max", [a, b], _) => self.arithmetic(Opcode::Max, Opcode::FloatMax, a, b),
-            ("cdiv", [a, b], _) => self.integral(Opcode::DivideUp, a, b),
-            ("next_pow2", [a], _) => self.function(Opcode::NextPowerOfTwo, a, Sort::Int),
-            ("log2", [a], _) => self.function(Opcode::Log2, a, Sort::Int),
-            ("sqrt", [a], _) => self.function(Opcode::SquareRoot, a, Sort::Float),
-            ("numel", [buffer], _) => match self.symbol(buffer)? {
-                Some(Symbol::Buffer { count, .. }) => Ok(int(count)),
-                _ => Err(self.error(buffer, "is not a buffer")),
-            },
-            ("aligned", [subject, divisor], _) => {
-                let subject = match self.symbol(subject)? {
-                    Some(Symbol::Buffer { address, .. }) => int(address),
-                    _ => self.expect(subject, Sort::Int)?,
-                };
-                let divisor = self.expect(divisor, Sort::Int)?;
-                Ok(self.divisible(subject, divisor))
-            }
-            (_, [a], Ok(dtype)) => self.cast(a, dtype),
-            (_, _, cast) => {
-                let known = FUNCTIONS.iter().find(|(known, _)| *known == name).map(|(_, count)| *count);
-                let message = match known.or(cast.ok().map(|_| 1)) {
-                    Some(1) => format!("`{name}` takes one argument"),
-                    Some(count) => format!("`{name}` takes {count} arguments"),
-                    None => {
-                        format!("unknown function `{name}`{}", did_you_mean(name, FUNCTIONS.map(|f| f.0)))
-                    }
-                };
-                Err(SyntaxError::new(node.span.start, message))
-            }
-        }
-    }
-
-    fn function(&mut self, opcode: Opcode, argument: &Node, sort: Sort) -> Compiled {
-        let value = self.expect(argument, sort)?;
-        Ok(self.emit_with(opcode, value, 0, sort))
-    }
-
-    fn cast(&mut self, node: &Node, dtype: DType) -> Compiled {
-        let mut value = self.value(node)?;
-        if value.sort == Sort::Bool {
-            value.sort = Sort::Int;
-        }
-        let (opcode, from) = if dtype.is_float() {
-            (Opcode::Round(dtype), Sort::Float)
-        } else {
-            (Opcode::Narrow(dtype), Sort::Int)
-        };
-        let value = self.convert(node, value, from)?;
-        Ok(Value { dtype: Some(dtype), ..self.emit_with(opcode, value, 0, Sort::of(dtype)) })
     }
 }
 

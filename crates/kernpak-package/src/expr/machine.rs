@@ -14,7 +14,7 @@ impl Register {
     pub(crate) const ZERO: Self = Self(0);
 
     /// The first register past those of signatures and of expressions' intermediate values.
-    pub const FIRST_UNUSED: Self = Self(4000);
+    pub const FIRST_UNUSED: Self = Self(16_000);
 
     /// How many places after `earlier` it is.
     pub fn since(self, earlier: Self) -> usize {
@@ -49,6 +49,13 @@ impl Registers {
     #[inline]
     pub fn set(&mut self, register: Register, value: i64) {
         self.0[usize::from(register.0)] = value;
+    }
+
+    /// Reads consecutive registers.
+    #[inline]
+    pub fn get_all<const N: usize>(&self, first: Register) -> [i64; N] {
+        let start = usize::from(first.0) % (REGISTER_COUNT / 2);
+        std::array::from_fn(|index| self.0[start + index])
     }
 
     /// Writes consecutive registers.
@@ -162,6 +169,7 @@ pub(super) enum Opcode {
     FloatLess,
     FloatAtMost,
     SquareRoot,
+    Power,
 }
 
 impl Opcode {
@@ -225,6 +233,7 @@ impl Opcode {
             Self::FloatLess => (x < y).into(),
             Self::FloatAtMost => (x <= y).into(),
             Self::SquareRoot => float(x.sqrt()),
+            Self::Power => float(x.powf(y)),
         })
     }
 }
@@ -245,6 +254,17 @@ pub(super) struct Instruction {
     pub result: Register,
     pub left: Register,
     pub right: Operand,
+}
+
+impl Instruction {
+    /// False only of the steps that conditions are usually made of.
+    pub fn can_fail(&self) -> bool {
+        use Opcode::*;
+        !matches!(
+            self.opcode,
+            Move | SkipUnless | Disjoint | And | Equal | NotEqual | Less | AtMost | Greater | AtLeast
+        )
+    }
 }
 
 /// Runs to the end, or gives the position of the instruction that failed.
@@ -285,6 +305,13 @@ impl Program {
         Self { instructions: Box::default(), result: Operand::constant(value) }
     }
 
+    /// A program that tells whether `register` holds `value`.
+    pub(crate) fn equals(register: Register, value: i64) -> Self {
+        let (result, right) = (Register::FIRST_UNUSED, Operand::constant(value));
+        let instructions = [Instruction { opcode: Opcode::Equal, result, left: register, right }].into();
+        Self { instructions, result: Operand::register(result) }
+    }
+
     /// The value, if it does not depend on a call.
     pub fn as_constant(&self) -> Option<i64> {
         self.result.as_constant().filter(|_| self.instructions.is_empty())
@@ -318,38 +345,5 @@ impl Program {
         };
         let as_result = if self.result.register == register { u64::MAX } else { 0 };
         self.instructions.iter().map(read).fold(as_result, |all, bits| all | bits)
-    }
-
-    /// The same condition without the interpreter, if it has one of the usual forms.
-    pub fn as_test(&self) -> Option<Test> {
-        let [Instruction { opcode, left, right, result }] = *self.instructions else { return None };
-        let constant = right.as_constant().filter(|_| self.result.register == result)?;
-        let (mask, least, greatest) = match opcode {
-            Opcode::Disjoint => (constant, 0, 0),
-            Opcode::Equal => (-1, constant, constant),
-            Opcode::AtMost => (-1, i64::MIN, constant),
-            Opcode::Less => (-1, i64::MIN, constant.checked_sub(1)?),
-            Opcode::AtLeast => (-1, constant, i64::MAX),
-            Opcode::Greater => (-1, constant.checked_add(1)?, i64::MAX),
-            _ => return None,
-        };
-        Some(Test { register: left, mask, least, span: greatest.abs_diff(least) })
-    }
-}
-
-/// Whether some bits of a register lie in a range: alignment, divisibility and bounds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Test {
-    register: Register,
-    mask: i64,
-    least: i64,
-    span: u64,
-}
-
-impl Test {
-    /// Whether it holds for the call in `registers`.
-    #[inline]
-    pub fn holds(&self, registers: &Registers) -> bool {
-        (registers.get(self.register) & self.mask).wrapping_sub(self.least) as u64 <= self.span
     }
 }

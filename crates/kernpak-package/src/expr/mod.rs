@@ -1,7 +1,10 @@
 //! The expression language of guards, bindings, shapes and geometry.
 
 mod compile;
+mod condition;
+mod functions;
 mod machine;
+mod symbol;
 mod syntax;
 mod tape;
 #[cfg(test)]
@@ -13,9 +16,11 @@ use std::sync::Arc;
 
 use crate::model::Number;
 use crate::text::{SyntaxError, stored_as_text};
-pub(crate) use compile::{Names, Sort, Symbol, Typed, Value, compile};
-pub(crate) use machine::Operand;
-pub use machine::{Fault, Program, Register, Registers, Test};
+pub(crate) use compile::{Typed, compile};
+pub use condition::{Condition, Test};
+pub use machine::{Fault, Program, Register, Registers};
+pub use symbol::{BufferRegisters, Element, Sort};
+pub(crate) use symbol::{Names, Symbol, Value};
 use syntax::{Kind, Node};
 pub use tape::Tape;
 
@@ -48,6 +53,11 @@ impl Expr {
         }
     }
 
+    /// Where it first uses `name`, in bytes from the start of the text that it was parsed from.
+    pub(crate) fn offset_of(&self, name: &str) -> Option<usize> {
+        self.named_nodes().into_iter().find(|(known, _)| *known == name).map(|(_, offset)| offset)
+    }
+
     /// The integer, if the expression is nothing else.
     pub fn as_int(&self) -> Option<i64> {
         match self.root.kind {
@@ -58,14 +68,24 @@ impl Expr {
 
     /// The names that it uses, each once, in order.
     pub fn names(&self) -> Vec<&str> {
-        let (mut names, mut pending) = (Vec::new(), vec![&*self.root]);
-        while let Some(node) = pending.pop() {
-            match &node.kind {
-                Kind::Name(name) if !names.contains(&name.as_str()) => names.push(name.as_str()),
-                _ => pending.extend(node.children().iter().rev()),
+        let mut names = Vec::new();
+        for (name, _) in self.named_nodes() {
+            if !names.contains(&name) {
+                names.push(name);
             }
         }
         names
+    }
+
+    fn named_nodes(&self) -> Vec<(&str, usize)> {
+        let (mut found, mut pending) = (Vec::new(), vec![&*self.root]);
+        while let Some(node) = pending.pop() {
+            match &node.kind {
+                Kind::Name(name) => found.push((name.as_str(), node.span.start)),
+                _ => pending.extend(node.children().iter().rev()),
+            }
+        }
+        found
     }
 
     /// The parts that a top-level `&&` joins, so that an error can name the one that failed.

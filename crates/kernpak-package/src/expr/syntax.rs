@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::model::{Number, parse_number};
-use crate::text::SyntaxError;
+use crate::text::{SyntaxError, quoted};
 
 /// Bounds the recursion of everything that walks a tree.
 const MAX_DEPTH: u32 = 200;
@@ -18,6 +18,7 @@ pub(super) struct Node {
 #[derive(Debug, Clone)]
 pub(super) enum Kind {
     Literal(Number),
+    Text(String),
     Name(String),
     Unary(&'static str, Box<Node>),
     Binary(&'static str, Box<[Node; 2]>),
@@ -32,7 +33,7 @@ impl Node {
 
     pub fn children(&self) -> &[Self] {
         match &self.kind {
-            Kind::Literal(_) | Kind::Name(_) => &[],
+            Kind::Literal(_) | Kind::Text(_) | Kind::Name(_) => &[],
             Kind::Unary(_, operand) => std::slice::from_ref(operand),
             Kind::Binary(_, operands) => &operands[..],
             Kind::Conditional(parts) => &parts[..],
@@ -163,6 +164,10 @@ impl<'a> Parser<'a> {
             let inner = self.nested(Self::conditional)?;
             self.expect(")")?;
             Ok(Node { span: start..self.end, ..inner })
+        } else if rest.starts_with(['\'', '"']) {
+            let text = quoted(rest).map_err(|error| error.shifted(start))?;
+            self.take(text.len() + 2);
+            self.node(Kind::Text(text.into()), start)
         } else if rest.starts_with(|c: char| c.is_ascii_digit()) {
             self.number()
         } else if rest.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {

@@ -2,18 +2,23 @@
 
 use proptest::prelude::*;
 
+use super::machine::Operand;
 use super::*;
 
 /// `a`, `b` and `c` are integers. `k` is the same as `c`, but known while compiling.
 struct Abc(i64);
 
 impl Names for Abc {
-    fn lookup(&self, name: &str) -> Result<Symbol, String> {
+    fn lookup(&self, name: &str) -> Result<Symbol<'_>, String> {
         let operand = match name {
             "k" => Operand::constant(self.0),
             _ => Operand::register(Register(1).plus("abc".find(name).ok_or("unknown")?)),
         };
         Ok(Symbol::Value(Value::new(operand, Sort::Int)))
+    }
+
+    fn text(&self, _: &str) -> Result<i64, String> {
+        Err("is not a choice".into())
     }
 
     fn first_free(&self) -> Register {
@@ -22,14 +27,18 @@ impl Names for Abc {
 }
 
 fn run(text: &str, values: [i64; 3]) -> Result<i64, Fault> {
-    let program = compile(&text.parse().unwrap(), &Abc(values[2]), None).unwrap().program;
+    let Typed { program, sort, .. } = compile(&text.parse().unwrap(), &Abc(values[2]), None).unwrap();
     let mut registers = Registers::default();
     for (index, value) in values.into_iter().enumerate() {
         registers.set(Register(1).plus(index), value);
     }
     let result = program.run(&mut registers);
-    if let Some(test) = program.as_test() {
-        assert_eq!(Ok(i64::from(test.holds(&registers))), result, "{text}");
+    if sort == Sort::Bool {
+        let condition = Condition::new(&program);
+        let outcome =
+            condition.value.run(&mut registers).map(|value| condition.accepts(value & condition.mask));
+        assert_eq!(outcome.map(i64::from), result, "{text}");
+        assert!(condition.as_test().is_none_or(|test| Ok(test.holds(&registers)) == outcome), "{text}");
     }
     result
 }
@@ -38,7 +47,7 @@ fn plain(node: &Node, values: [i64; 3]) -> Option<i128> {
     let part = |index: usize| plain(&node.children()[index], values);
     let value = match &node.kind {
         Kind::Literal(Number::Int(value)) => (*value).into(),
-        Kind::Literal(_) => unreachable!(),
+        Kind::Literal(_) | Kind::Text(_) => unreachable!(),
         Kind::Name(name) => values["abc".find(name.as_str()).unwrap_or(2)].into(),
         Kind::Unary("-", _) => -part(0)?,
         Kind::Unary("~", _) => !part(0)?,

@@ -49,6 +49,11 @@ const NAMES: [(DType, &[&str]); 15] = [
 ];
 
 impl DType {
+    /// The type whose discriminant is `index`.
+    pub(crate) fn at(index: usize) -> Option<Self> {
+        NAMES.get(index).map(|(dtype, _)| *dtype)
+    }
+
     /// The size of one value.
     #[inline]
     pub const fn bytes(self) -> u32 {

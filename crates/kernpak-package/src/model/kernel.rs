@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Param, Slot};
+use super::{Code, Param, Slot, Struct, TypeDef};
 use crate::expr::Expr;
 use crate::text::is_default;
 
@@ -18,8 +18,23 @@ pub struct Kernel {
     /// Other names that find it, such as demangled forms, fullest first. Kernels may share one.
     #[serde(skip_serializing_if = "is_default")]
     pub aliases: Vec<String>,
+    /// The type variables and opaque types that its signature uses.
+    #[serde(skip_serializing_if = "is_default")]
+    pub types: BTreeMap<String, TypeDef>,
     /// What a caller passes.
     pub params: Vec<Param>,
+    /// Names for expressions. Each is worked out where it is used.
+    #[serde(rename = "let", skip_serializing_if = "is_default")]
+    pub lets: BTreeMap<String, Expr>,
+    /// What must hold of every call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub require: Vec<Expr>,
+    /// For a written buffer, the others that may be the very same view.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_place: BTreeMap<String, Vec<String>>,
+    /// For a written buffer, those that it may share memory with in any way, itself among them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub may_overlap: BTreeMap<String, Vec<String>>,
     /// The first that fits the device and the arguments runs.
     pub variants: Vec<Variant>,
     /// Variants that a later release wrote and this one cannot read.
@@ -57,6 +72,9 @@ pub struct Variant {
     pub slots: Vec<Slot>,
     /// What goes in each slot.
     pub args: Vec<Binding>,
+    /// Names for expressions, which add to the kernel's and replace those of the same name.
+    #[serde(rename = "let", skip_serializing_if = "is_default")]
+    pub lets: BTreeMap<String, Expr>,
     /// Guards on the arguments and the device. All must hold.
     #[serde(skip_serializing_if = "is_default")]
     pub when: Vec<Expr>,
@@ -81,9 +99,14 @@ pub struct Variant {
     /// The subgroup size that the code assumes.
     #[serde(skip_serializing_if = "is_default")]
     pub subgroup_size: Option<u32>,
-    /// Values for specialization constants, by id. They may use device properties.
+    /// Values for specialization constants, by id. They may use device properties, type variables
+    /// and the names in `spec_over`.
     #[serde(skip_serializing_if = "is_default")]
     pub spec: BTreeMap<u32, Expr>,
+    /// Names that are fixed when the code is built, each with the values that it is built for.
+    /// A call with another value passes the variant over.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spec_over: BTreeMap<String, Vec<Expr>>,
     /// What it may touch.
     #[serde(skip_serializing_if = "is_default")]
     pub effects: Effects,
@@ -138,6 +161,20 @@ pub enum Binding {
     Scratch(Scratch),
     /// A CUDA tensor map over a buffer.
     TensorMap(TensorMap),
+    /// A struct or a small array, put together from its fields.
+    Struct(Struct),
+}
+
+impl Binding {
+    /// Whether it hands the parameter called `name`, as it is, to the code.
+    pub fn passes(&self, name: &str) -> bool {
+        match self {
+            Self::Value(expr) => expr.as_name() == Some(name),
+            Self::Raw(buffer) | Self::TensorMap(TensorMap { buffer, .. }) => buffer == name,
+            Self::Struct(fields) => fields.values().iter().any(|value| value.passes(name)),
+            Self::Null | Self::Scratch(_) => false,
+        }
+    }
 }
 
 /// Device memory that the runtime lends to one launch.

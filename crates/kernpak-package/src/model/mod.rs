@@ -2,15 +2,21 @@
 
 mod code;
 mod dtype;
+mod element;
 mod kernel;
+mod notation;
 mod scalar;
 mod signature;
+mod structure;
 mod target;
 
 pub use code::{Code, Entry, Format, ImageId, Needs, Place, Slot, SpecConstant};
 pub use dtype::DType;
+pub use element::{ElementType, Opaque, TypeDef};
 pub use kernel::{Binding, Effects, ForeignVariant, Grid, Kernel, Scratch, TensorMap, Variant};
+pub(crate) use notation::{KEYWORDS, unknown_type};
 pub(crate) use scalar::parse_number;
 pub use scalar::{Number, Scalar};
-pub use signature::{Access, BufferType, MAX_RANK, Param, Type};
+pub use signature::{Access, BufferType, MAX_RANK, Param, Selector, Type};
+pub use structure::{Field, Member, Struct};
 pub use target::{Backend, Portability, Sm, Target, Version};

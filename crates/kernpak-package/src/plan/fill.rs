@@ -1,10 +1,10 @@
 //! Decides how each slot gets its value, and refuses a binding that disagrees with the binary.
 
-use super::scope::Stage;
-use super::{Formula, Input, Scope};
+use super::names::{Context, Stage};
+use super::{Element, Formula, Input, Wanted};
 use crate::contract::{ContractError, Part};
-use crate::expr::{Expr, Program, Register, Sort};
-use crate::model::{Access, Binding, BufferType, DType, Kernel, Place, Slot, TensorMap, Type};
+use crate::expr::{Expr, Register, Sort, Value};
+use crate::model::{Access, Binding, BufferType, DType, Kernel, Place, Slot, Struct, TensorMap, Type};
 use crate::text::did_you_mean;
 
 const TENSOR_MAP_BYTES: u32 = 128;
@@ -40,17 +40,73 @@ pub enum Fill {
     },
 }
 
+/// A value, and the bytes of a slot that it goes in: all of them, or a field's.
+#[derive(Debug, Clone)]
+#[allow(missing_docs)]
+pub struct Filling {
+    pub slot: usize,
+    pub offset: usize,
+    pub bytes: usize,
+    pub fill: Fill,
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Binder<'a> {
     pub kernel: &'a Kernel,
-    pub scope: &'a Scope,
+    pub scope: Context<'a>,
     pub index: usize,
+    /// The slot, or a stand-in for one value of the struct that goes in it.
     pub slot: &'a Slot,
+    /// For such a value, its position among them.
+    pub field: Option<usize>,
 }
 
 type Bound<T = Fill> = Result<T, ContractError>;
 
 impl Binder<'_> {
-    pub fn bind(&self, binding: &Binding) -> Bound {
+    pub fn add(&self, binding: &Binding, fills: &mut Vec<Filling>) -> Bound<()> {
+        match binding {
+            Binding::Struct(fields) => self.add_fields(fields, fills),
+            _ => self.filling(binding, 0).map(|filling| fills.push(filling)),
+        }
+    }
+
+    fn filling(&self, binding: &Binding, offset: usize) -> Bound<Filling> {
+        Ok(Filling {
+            slot: self.index,
+            offset,
+            bytes: self.slot.ty.bytes() as usize,
+            fill: self.bind(binding)?,
+        })
+    }
+
+    fn add_fields(&self, fields: &Struct, fills: &mut Vec<Filling>) -> Bound<()> {
+        let layout = fields.layout().map_err(|problem| self.error(problem))?;
+        let (Type::Struct(bytes) | Type::Unknown(bytes)) = self.slot.ty else {
+            return Err(self.mismatch("this is a struct"));
+        };
+        if layout.bytes != u64::from(bytes) {
+            let offsets = layout
+                .fields
+                .iter()
+                .map(|(field, offset)| format!("{} at {offset}", field.name.escape_debug()));
+            let offsets = offsets.collect::<Vec<_>>().join(", ");
+            return Err(self.mismatch(format!("this struct has {} bytes ({offsets})", layout.bytes)));
+        }
+        let first = fills.len();
+        for (field, offset) in layout.fields {
+            for (element, value) in field.values.iter().enumerate() {
+                let suffix = if field.values.len() > 1 { format!("[{element}]") } else { String::new() };
+                let name = format!("{}{suffix}", field.name.escape_debug());
+                let slot = Slot::new(Some(name), field.ty.clone(), self.slot.place);
+                let binder = Binder { slot: &slot, field: Some(fills.len() - first), ..*self };
+                fills.push(binder.filling(value, offset as usize + element * field.ty.bytes() as usize)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn bind(&self, binding: &Binding) -> Bound {
         match binding {
             Binding::Value(expr) => match expr.as_name().and_then(|name| self.position(name)) {
                 Some(param) => self.parameter(param, expr),
@@ -67,11 +123,21 @@ impl Binder<'_> {
             }
             Binding::Scratch(_) => Err(self.mismatch("scratch is a buffer")),
             Binding::TensorMap(map) => self.tensor_map(map),
+            Binding::Struct(_) => Err(self.mismatch("this is a struct")),
         }
     }
 
     fn part(&self) -> Part {
-        Part::Arg(self.index)
+        self.field.map_or(Part::Arg(self.index), |field| Part::Field(self.index, field))
+    }
+
+    /// As in "slot 2 (`n`)".
+    fn place(&self) -> String {
+        match (&self.slot.name, self.field) {
+            (Some(name), Some(_)) => format!("the field `{name}`"),
+            (Some(name), None) => format!("the binary's slot {} (`{name}`)", self.index),
+            (None, _) => format!("the binary's slot {}", self.index),
+        }
     }
 
     fn error(&self, message: String) -> ContractError {
@@ -83,17 +149,16 @@ impl Binder<'_> {
     }
 
     fn mismatch_with_hint(&self, found: impl std::fmt::Display, hint: &str) -> ContractError {
-        let name = self.slot.name.as_ref().map(|name| format!(" (`{name}`)")).unwrap_or_default();
         let wanted = match &self.slot.ty {
             Type::Unknown(bytes) => format!("{bytes} bytes"),
             Type::Integer(8) => "a 64-bit integer or an address".into(),
             Type::Integer(bytes) => format!("a {}-bit integer", u64::from(*bytes) * 8),
             Type::Buffer(buffer) => {
-                buffer.element.map_or("a buffer".into(), |dtype| format!("a buffer of {dtype}"))
+                buffer.dtype().map_or("a buffer".into(), |dtype| format!("a buffer of {dtype}"))
             }
             ty => ty.to_string(),
         };
-        self.error(format!("{found}, but the binary's slot {}{name} takes {wanted}{hint}", self.index))
+        self.error(format!("{found}, but {} takes {wanted}{hint}", self.place()))
     }
 
     fn position(&self, name: &str) -> Option<usize> {
@@ -120,21 +185,42 @@ impl Binder<'_> {
     }
 
     fn parameter(&self, param: usize, expr: &Expr) -> Bound {
-        let ty = &self.kernel.params[param].ty;
+        let input = self.scope.scope.inputs[param];
+        let ty = &match input {
+            Input::Scalar { dtype, .. } => Some(Type::Scalar(dtype)),
+            Input::Generic { variable, .. } => {
+                self.scope.element(variable).and_then(Element::dtype).map(Type::Scalar)
+            }
+            _ => None,
+        }
+        .unwrap_or_else(|| self.kernel.params[param].ty.clone());
         let agrees = !matches!(self.slot.place, Place::Storage { .. }) && ty.unify(&self.slot.ty).is_some();
-        match self.scope.inputs[param] {
-            Input::Buffer { .. } => self.buffer(param, false),
-            Input::Scalar { value, .. } if agrees => Ok(Fill::Bits(value.plus(1))),
-            Input::Scalar { .. } => self.computed(expr),
+        match input {
+            Input::Buffer(_) => self.buffer(param, false),
+            Input::Scalar { value, .. } | Input::Generic { value, .. } if agrees => {
+                Ok(Fill::Bits(value.plus(1)))
+            }
+            Input::Scalar { .. } | Input::Generic { .. } | Input::Text { .. } | Input::Type { .. } => {
+                self.computed(expr)
+            }
             Input::Word { bits, .. } if agrees => Ok(Fill::Bits(bits)),
             Input::Bytes { .. } if agrees => Ok(Fill::Bytes { param }),
             _ => Err(self.mismatch(format!("`{expr}` is {ty}"))),
         }
     }
 
+    /// The type that a buffer's elements have in this case.
+    fn element(&self, wanted: Wanted) -> Option<Element> {
+        match wanted {
+            Wanted::Any => None,
+            Wanted::One(element) => Some(element),
+            Wanted::Variable(variable) => self.scope.element(variable),
+        }
+    }
+
     fn buffer(&self, param: usize, raw: bool) -> Bound {
         let (name, ty) = (&self.kernel.params[param].name, &self.kernel.params[param].ty);
-        let (Type::Buffer(buffer), Input::Buffer { address, .. }) = (ty, self.scope.inputs[param]) else {
+        let (Type::Buffer(buffer), Input::Buffer(input)) = (ty, self.scope.scope.inputs[param]) else {
             return Err(self.error(format!("`{name}` is not a buffer")));
         };
         let found = format!("`{name}` is {}", buffer.layout_text());
@@ -142,8 +228,20 @@ impl Binder<'_> {
             return Err(self.mismatch(found));
         }
         if let Type::Buffer(slot) = &self.slot.ty {
-            if !raw && buffer.element.zip(slot.element).is_some_and(|(ours, theirs)| ours != theirs) {
-                let hint = format!("; if the code means to reinterpret it, bind `{{ raw = \"{name}\" }}`");
+            // An opaque type has nothing for the code's view of it to contradict.
+            if let Some((ours, theirs)) =
+                self.element(input.element).and_then(Element::dtype).zip(slot.dtype())
+                && !raw
+                && ours != theirs
+            {
+                let guard = match (input.element, &buffer.element) {
+                    (Wanted::Variable(_), Some(variable)) => {
+                        format!("guard it with `{variable} == {theirs}`, or ")
+                    }
+                    _ => String::new(),
+                };
+                let hint =
+                    format!("; {guard}if the code means to reinterpret it, bind `{{ raw = \"{name}\" }}`");
                 return Err(self.mismatch_with_hint(found, &hint));
             }
             if buffer.access == Access::In && matches!(slot.access, Access::Out | Access::InOut) {
@@ -152,18 +250,23 @@ impl Binder<'_> {
                 );
             }
         }
-        Ok(Fill::Buffer { param, address })
+        Ok(Fill::Buffer { param, address: input.registers.address })
     }
 
     /// Integers narrow to their slot, checked at each launch. Any other change of type could as
     /// well be two bindings in the wrong order, so it needs a cast.
     fn computed(&self, expr: &Expr) -> Bound {
-        let mut typed = self.scope.compile(expr, Stage::Geometry, None, self.part())?;
-        let (sort, declared) = (typed.sort, typed.dtype);
+        let (mut value, Value { sort, dtype: declared, .. }) =
+            self.scope.compile(expr, Stage::Geometry, None, self.part())?;
+        if matches!(sort, Sort::Type | Sort::Text) {
+            return Err(
+                self.mismatch_with_hint(format!("`{expr}` is {sort}"), "; compare it to get a number")
+            );
+        }
         let is_float = sort == Sort::Float;
         let dtype = match (&self.slot.ty, declared) {
             (Type::Scalar(slot), _) if slot.is_float() && sort == Sort::Int && expr.names().is_empty() => {
-                typed = self.scope.compile(expr, Stage::Geometry, Some(Sort::Float), self.part())?;
+                value = self.scope.formula(expr, Stage::Geometry, Sort::Float, self.part())?;
                 Some(*slot)
             }
             (Type::Scalar(slot), _) if slot.is_float() => {
@@ -194,10 +297,9 @@ impl Binder<'_> {
             let found = declared.map_or(sort.to_string(), |dtype| dtype.to_string());
             return Err(self.mismatch_with_hint(format!("`{expr}` is {found}"), &hint));
         };
-        let value = Formula { program: typed.program, source: expr.clone() };
         match value.program.as_constant().map(|constant| Fill::encode(constant, dtype)) {
             Some(None) => {
-                Err(self.error(format!("`{expr}` does not fit slot {}, which takes {dtype}", self.index)))
+                Err(self.error(format!("`{expr}` does not fit {}, which takes {dtype}", self.place())))
             }
             _ => Ok(Fill::Computed { value, dtype }),
         }
@@ -213,7 +315,14 @@ impl Binder<'_> {
         }
         let (param, buffer) = self.named_buffer(&map.buffer)?;
         let rank = buffer.shape.as_ref().map_or(0, Vec::len);
-        let problem = if !(1..=5).contains(&rank) {
+        let is_opaque = |element: Element| element.as_opaque().is_some();
+        let has_opaque_elements = match self.scope.scope.inputs[param] {
+            Input::Buffer(input) => self.element(input.element).is_some_and(is_opaque),
+            _ => false,
+        };
+        let problem = if has_opaque_elements || buffer.broadcast {
+            format!("a tensor map cannot describe `{}`, which is {}", map.buffer, buffer.layout_text())
+        } else if !(1..=5).contains(&rank) || buffer.leading.is_some() {
             format!(
                 "a tensor map needs a shape of 1 to 5 dimensions, but `{}` is {}",
                 map.buffer,
@@ -241,12 +350,5 @@ impl Fill {
         use crate::model::Number;
         if dtype.is_float() { Number::Float(f64::from_bits(value as u64)) } else { Number::Int(value) }
             .encode(dtype)
-    }
-}
-
-impl Formula {
-    /// A formula that gives `value`.
-    pub fn constant(value: u32) -> Self {
-        Self { program: Program::constant(value.into()), source: value.into() }
     }
 }

@@ -2,16 +2,38 @@
 //!
 //! This is the interface between this crate and the runtime, which pins its exact version.
 
+mod cases;
 mod fill;
+mod formula;
 mod layout;
+mod names;
+mod overlap;
 mod scope;
+mod shapes;
+mod types;
 mod variant;
 
-pub use crate::expr::{Fault, Program, Register, Registers, Tape, Test};
-pub use fill::Fill;
+pub use crate::choice::Usable;
+pub use crate::expr::{
+    BufferRegisters, Condition, Element, Fault, Program, Register, Registers, Sort, Tape, Test,
+};
+pub use cases::{KernelPlan, Setting};
+pub use fill::{Fill, Filling};
+pub use formula::Formula;
 pub use layout::{ArgumentLayout, Descriptor};
-pub use scope::{BLOCK, CLUSTER, Constraint, GRID, Input, SHARED, Scope};
-pub use variant::{Formula, VariantPlan};
+pub use overlap::Apart;
+pub use scope::{BLOCK, BufferInput, CLUSTER, GRID, Input, SHARED, Scope};
+pub use shapes::{Constraint, Excuse, Leading, Shapes};
+pub use types::{Types, Variable, Wanted};
+pub use variant::VariantPlan;
+
+use crate::contract::{ContractError, Part};
+
+type Checked<T = ()> = Result<T, ContractError>;
+
+fn fail<T>(part: Part, message: impl Into<String>) -> Checked<T> {
+    Err(ContractError::new(part, message))
+}
 
 /// How many threads or work-groups a size has in all.
 pub fn volume(size: [u32; 3]) -> u64 {

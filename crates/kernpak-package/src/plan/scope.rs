@@ -1,13 +1,14 @@
 //! Gives every name in a signature its register.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use super::Formula;
+use super::names::{Context, Stage};
+use super::{Apart, Checked, Fill, Formula, Shapes, Types, Wanted, fail, overlap};
 use crate::contract::{ContractError, Part};
-use crate::expr::{self, Expr, Names, Operand, Register, Sort, Symbol, Typed, Value};
-use crate::model::{BufferType, DType, Kernel, MAX_RANK, Type};
+use crate::expr::{BufferRegisters, Element, Expr, Register, Sort, Value};
+use crate::model::{Access, BufferType, DType, Kernel, MAX_RANK, Param, Selector, Type};
 use crate::profile::{PROPERTIES, Profile};
-use crate::text::{did_you_mean, is_identifier};
+use crate::text::{is_identifier, is_string_character};
 
 /// The three registers of `grid.x`, `grid.y` and `grid.z`.
 pub const GRID: Register = Register(1);
@@ -18,239 +19,326 @@ pub const SHARED: Register = Register(7);
 /// The three registers of the cluster's size.
 pub const CLUSTER: Register = Register(8);
 /// Stands for a device property that is not known, so that nothing is folded from it.
-const UNKNOWN: Register = Register(11);
+pub(super) const UNKNOWN: Register = Register(11);
 const FIRST_PARAMETER: Register = Register(12);
 /// The rest are left for the intermediate values of expressions.
-const MOST_FOR_PARAMETERS: usize = 3000;
-
-const GEOMETRY: [&str; 6] = ["grid.x", "grid.y", "grid.z", "block.x", "block.y", "block.z"];
+const MOST_FOR_PARAMETERS: usize = 12_000;
 
 /// How an argument is checked, and where its values go.
 #[derive(Debug, Clone, Copy)]
 #[allow(missing_docs)]
 pub enum Input {
     /// Its value goes in `value` and its bits as a `dtype` in the next register.
-    Scalar { dtype: DType, value: Register },
-    /// Its address goes in `address`. The next registers take its element count, then, if `rank`
-    /// is known, its dimensions, then, if `strided`, its strides. It has at least four.
-    Buffer { element: Option<DType>, rank: Option<u8>, strided: bool, writes: bool, address: Register },
+    Scalar {
+        dtype: DType,
+        value: Register,
+    },
+    /// The same, for the type that the variable at that position has in the call.
+    Generic {
+        variable: u8,
+        value: Register,
+    },
+    Buffer(BufferInput),
+    /// One of the strings at that position in [`Scope::texts`], whose number goes in `value`.
+    Text {
+        choices: u16,
+        value: Register,
+    },
+    /// Sets the variable at that position, whose register is `value`.
+    Type {
+        variable: u8,
+        value: Register,
+    },
     /// Up to eight bytes of unknown type, which go in `bits`.
-    Word { bytes: u32, integer: bool, bits: Register },
+    Word {
+        bytes: u32,
+        integer: bool,
+        bits: Register,
+    },
     /// Bytes that are copied straight from the argument.
-    Bytes { bytes: u32 },
+    Bytes {
+        bytes: u32,
+    },
+}
+
+/// What a buffer parameter takes.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub struct BufferInput {
+    pub element: Wanted,
+    pub registers: BufferRegisters,
+    pub broadcast: bool,
+    pub writes: bool,
 }
 
 impl Input {
     /// Whether the kernel may write a buffer that is passed here.
     #[inline]
     pub fn may_write(&self) -> bool {
-        !matches!(self, Self::Buffer { writes: false, .. })
+        !matches!(self, Self::Buffer(BufferInput { writes: false, .. }))
+    }
+
+    /// The register that expressions read it from: its value, or a buffer's address.
+    pub fn register(&self) -> Option<Register> {
+        match *self {
+            Self::Scalar { value, .. } | Self::Generic { value, .. } => Some(value),
+            Self::Text { value, .. } | Self::Type { value, .. } => Some(value),
+            Self::Buffer(buffer) => Some(buffer.registers.address),
+            Self::Word { .. } | Self::Bytes { .. } => None,
+        }
     }
 }
 
-/// A dimension or a stride that must equal something else in the call.
-#[derive(Debug, Clone)]
-pub struct Constraint {
-    /// The buffer's position among the parameters.
-    pub param: usize,
-    /// What the argument has.
-    pub found: Register,
-    /// What the signature says.
-    pub expected: Formula,
-    /// For a stride, its dimension. The stride of a dimension with one element means nothing.
-    pub stride_of: Option<Register>,
-}
-
-/// What an expression may read. Each stage includes those before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Stage {
-    Device,
-    Arguments,
-    Geometry,
+/// What a name in a signature is.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Declared {
+    Param(usize),
+    Symbol(Register),
 }
 
 /// A kernel's signature, compiled.
 #[derive(Debug)]
 pub struct Scope {
+    /// Its `types`.
+    pub types: Types,
     /// One for each parameter.
     pub inputs: Vec<Input>,
+    /// The parameters that have a default, in order, each with its formula and what that gives.
+    pub defaults: Vec<(usize, Formula, Sort)>,
+    /// The strings that each string selector takes, with their numbers.
+    pub texts: Vec<Vec<(String, i64)>>,
     /// To be checked once every argument is in its registers.
-    pub constraints: Vec<Constraint>,
-    /// Parameters and shape symbols. Those that expressions cannot read have no symbol.
-    symbols: HashMap<String, Option<Symbol>>,
-    properties: [Option<i64>; PROPERTIES.len()],
-    free: Register,
+    pub shapes: Shapes,
+    /// The kernel's `require`, split at each `&&`.
+    pub require: Vec<Formula>,
+    /// The buffers that must not share memory.
+    pub apart: Vec<Apart>,
+    pub(super) declared: HashMap<String, Declared>,
+    pub(super) lets: BTreeMap<String, Expr>,
+    pub(super) properties: [Option<i64>; PROPERTIES.len()],
+    pub(super) free: Register,
 }
 
 impl Scope {
     /// Compiles the signature of `kernel`, folding in the properties of `device`.
-    pub fn new(kernel: &Kernel, device: Option<&Profile>) -> Result<Self, ContractError> {
+    pub(super) fn new(kernel: &Kernel, device: Option<&Profile>) -> Checked<Self> {
+        let types = Types::new(kernel, FIRST_PARAMETER)?;
         let mut scope = Self {
+            free: FIRST_PARAMETER.plus(types.variables.len()),
+            types,
             inputs: Vec::new(),
-            constraints: Vec::new(),
-            symbols: HashMap::new(),
+            defaults: Vec::new(),
+            texts: Vec::new(),
+            shapes: Shapes::default(),
+            require: Vec::new(),
+            apart: Vec::new(),
+            declared: HashMap::new(),
+            lets: kernel.lets.clone(),
             properties: PROPERTIES.map(|name| device?.property(name)),
-            free: FIRST_PARAMETER,
         };
-        scope.declare_all(kernel).map_err(|error| error.within(kernel, None))?;
+        for (index, param) in kernel.params.iter().enumerate() {
+            scope.declare(param).or_else(|message| fail(Part::Param(index), message))?;
+        }
+        scope.compile_shapes(kernel)?;
+        scope.check_lets(kernel)?;
+        scope.defaults = scope.compile_defaults(kernel)?;
+        scope.require = Context::new(&scope).conditions(&kernel.require, Part::Require)?;
+        scope.apart = overlap::pairs(kernel)?;
         Ok(scope)
     }
 
-    fn declare_all(&mut self, kernel: &Kernel) -> Result<(), ContractError> {
-        for (index, param) in kernel.params.iter().enumerate() {
-            self.declare(&param.name, &param.ty)
-                .map_err(|message| ContractError::new(Part::Param(index), message))?;
-        }
-        // A shape may use a symbol that a later parameter binds, so all are bound first.
-        let mut pending = Vec::new();
-        for (index, param) in kernel.params.iter().enumerate() {
-            let (Type::Buffer(buffer), Input::Buffer { address, .. }) = (&param.ty, self.inputs[index])
-            else {
-                continue;
-            };
-            let (dimensions, rank) = (address.plus(2), buffer.shape.as_ref().map_or(0, Vec::len));
-            for (position, expr) in buffer.shape.iter().chain(&buffer.strides).flatten().enumerate() {
-                let found = dimensions.plus(position);
-                match expr.as_name().filter(|name| is_identifier(name) && !self.symbols.contains_key(*name)) {
-                    Some(name) => {
-                        let value = Value::new(Operand::register(found), Sort::Int);
-                        self.symbols.insert(name.into(), Some(Symbol::Value(value)));
-                    }
-                    None => pending.push((
-                        index,
-                        found,
-                        expr,
-                        position.checked_sub(rank).map(|axis| dimensions.plus(axis)),
-                    )),
-                }
-            }
-        }
-        for (param, found, expr, stride_of) in pending {
-            // The offset would count from the dimension, not from the parameter's text.
-            let expected = self.formula(expr, Stage::Arguments, Sort::Int, Part::Param(param));
-            let expected = expected.map_err(|error| ContractError { offset: 0, ..error })?;
-            self.constraints.push(Constraint { param, found, expected, stride_of });
-        }
-        Ok(())
+    /// Every expression in the signature.
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        let shapes = self.shapes.constraints.iter().map(|constraint| &constraint.expected);
+        shapes.chain(&self.require).chain(self.defaults.iter().map(|(_, formula, _)| formula))
     }
 
-    fn declare(&mut self, name: &str, ty: &Type) -> Result<(), String> {
+    /// The register of a shape or stride symbol.
+    pub fn symbol(&self, name: &str) -> Option<Register> {
+        match self.declared.get(name)? {
+            Declared::Symbol(register) => Some(*register),
+            Declared::Param(_) => None,
+        }
+    }
+
+    /// Whether `name` is a parameter, a symbol, a type or one of the kernel's `let` values.
+    pub(super) fn declares(&self, name: &str) -> bool {
+        self.lets.contains_key(name) || self.is_in_signature(name)
+    }
+
+    pub(super) fn is_in_signature(&self, name: &str) -> bool {
+        self.declared.contains_key(name) || self.types.names().any(|known| known == name)
+    }
+
+    pub(super) fn add_symbol(&mut self, name: &str, register: Register) {
+        self.declared.insert(name.into(), Declared::Symbol(register));
+    }
+
+    pub(super) fn allocate(&mut self, count: usize) -> Result<Register, String> {
+        if usize::from(self.free.0) + count > MOST_FOR_PARAMETERS {
+            return Err("the signature has too many parameters and dimensions".into());
+        }
+        let first = self.free;
+        self.free = first.plus(count);
+        Ok(first)
+    }
+
+    fn declare(&mut self, Param { name, ty, .. }: &Param) -> Result<(), String> {
         if !is_identifier(name) {
             return Err(format!("`{}` cannot be a parameter's name", name.escape_debug()));
         }
-        let first = self.free;
-        let (input, symbol, registers) = match *ty {
-            Type::Scalar(dtype) => {
-                let value =
-                    Value { operand: Operand::register(first), sort: Sort::of(dtype), dtype: Some(dtype) };
-                (Input::Scalar { dtype, value: first }, Some(Symbol::Value(value)), 2)
+        if *ty != Type::Selector(Selector::Type) && self.types.names().any(|known| known == name) {
+            return Err(format!("`{name}` is a type; to let a call set it, write `{name}: type`"));
+        }
+        let word = |bytes, integer, bits| Input::Word { bytes, integer, bits };
+        let input = match *ty {
+            Type::Scalar(dtype) | Type::Selector(Selector::Number(dtype)) => {
+                Input::Scalar { dtype, value: self.allocate(2)? }
             }
-            Type::Buffer(BufferType { access, element, ref shape, ref strides }) => {
-                let (rank, stride_count) = (shape.as_ref().map(Vec::len), strides.as_ref().map(Vec::len));
-                if rank > Some(MAX_RANK) || stride_count.is_some_and(|count| Some(count) != rank) {
-                    return Err(format!(
-                        "`{name}` needs at most {MAX_RANK} dimensions, and a stride for each or none"
-                    ));
-                }
-                let input = Input::Buffer {
-                    element,
-                    rank: rank.map(|rank| rank as u8),
-                    strided: strides.is_some(),
-                    writes: access.may_write(),
-                    address: first,
-                };
-                let symbol = Symbol::Buffer { address: first, count: first.plus(1) };
-                (input, Some(symbol), (2 + rank.unwrap_or(0) + stride_count.unwrap_or(0)).max(4))
+            Type::Variable(ref variable) => self.generic(name, variable)?,
+            Type::Buffer(ref buffer) => Input::Buffer(self.buffer(name, buffer)?),
+            Type::Selector(Selector::Text(ref choices)) => self.text_selector(name, choices)?,
+            Type::Selector(Selector::Type) => {
+                let variable = self.types.variable(name).ok_or_else(|| {
+                    format!("list the types that `{name}` can be, as in `types = {{ {name} = [\"f16\", \"f32\"] }}`")
+                })?;
+                Input::Type { variable, value: self.types.variables[usize::from(variable)].register }
             }
-            Type::Integer(bytes @ ..=8) => (Input::Word { bytes, integer: true, bits: first }, None, 1),
-            Type::Unknown(bytes @ ..=8) => (Input::Word { bytes, integer: false, bits: first }, None, 1),
+            Type::Integer(bytes @ ..=8) => word(bytes, true, self.allocate(1)?),
+            Type::Unknown(bytes @ ..=8) => word(bytes, false, self.allocate(1)?),
             Type::Struct(bytes) | Type::Integer(bytes) | Type::Unknown(bytes) => {
-                (Input::Bytes { bytes }, None, 1)
+                self.allocate(1).map(|_| Input::Bytes { bytes })?
             }
         };
         self.inputs.push(input);
-        self.free = first.plus(registers);
-        if usize::from(self.free.0) > MOST_FOR_PARAMETERS {
-            return Err("the signature has too many parameters and dimensions".into());
-        }
-        match self.symbols.insert(name.into(), symbol) {
+        match self.declared.insert(name.clone(), Declared::Param(self.inputs.len() - 1)) {
             Some(_) => Err(format!("two parameters are called `{name}`")),
             None => Ok(()),
         }
     }
 
-    /// The register that holds what `name` stands for, if that is a buffer's address or an integer.
-    pub fn register_of(&self, name: &str) -> Option<Register> {
-        match (*self.symbols.get(name)?)? {
-            Symbol::Buffer { address, .. } => Some(address),
-            Symbol::Value(value) => (value.sort == Sort::Int).then_some(value.operand.register),
-        }
-    }
-
-    pub(super) fn compile(
-        &self,
-        expr: &Expr,
-        stage: Stage,
-        sort: Option<Sort>,
-        part: Part,
-    ) -> Result<Typed, ContractError> {
-        let typed = expr::compile(expr, &Staged(self, stage), sort)
-            .map_err(|error| ContractError::syntax(part, error))?;
-        // Only a fault keeps an expression without names from folding.
-        if typed.program.as_constant().is_none()
-            && expr.names().is_empty()
-            && let Err(fault) = typed.program.run(&mut Default::default())
-        {
-            return Err(ContractError::new(part, format!("`{expr}` {fault}")));
-        }
-        Ok(typed)
-    }
-
-    pub(super) fn formula(
-        &self,
-        expr: &Expr,
-        stage: Stage,
-        sort: Sort,
-        part: Part,
-    ) -> Result<Formula, ContractError> {
-        Ok(Formula { program: self.compile(expr, stage, Some(sort), part)?.program, source: expr.clone() })
-    }
-}
-
-struct Staged<'a>(&'a Scope, Stage);
-
-impl Names for Staged<'_> {
-    fn lookup(&self, name: &str) -> Result<Symbol, String> {
-        let Self(scope, stage) = *self;
-        let int = |operand| Ok(Symbol::Value(Value::new(operand, Sort::Int)));
-        if let Some(index) = PROPERTIES.iter().position(|property| *property == name) {
-            return int(scope.properties[index].map_or(Operand::register(UNKNOWN), Operand::constant));
-        }
-        if let Some(index) = GEOMETRY.iter().position(|symbol| *symbol == name) {
-            return match stage {
-                Stage::Geometry => int(Operand::register(GRID.plus(index))),
-                _ => Err(format!("`{name}` is not known yet here; only `args` and `shared` can use it")),
-            };
-        }
-        match scope.symbols.get(name) {
-            Some(_) if stage == Stage::Device => Err(format!(
-                "`{name}` changes with each call, but this value is fixed when the code is built"
-            )),
-            Some(Some(symbol)) => Ok(*symbol),
-            Some(None) => Err(format!("`{name}` has no scalar type, so it can only be passed as it is")),
-            None => {
-                let mut known: Vec<&str> = scope.symbols.keys().map(String::as_str).collect();
-                known.sort_unstable();
-                let mut hint = did_you_mean(name, known.iter().chain(&PROPERTIES).chain(&GEOMETRY));
-                if hint.is_empty() && !known.is_empty() {
-                    hint = format!("; the signature has {}", known.join(", "));
-                }
-                Err(format!("unknown name `{name}`{hint}"))
+    fn generic(&mut self, name: &str, variable: &str) -> Result<Input, String> {
+        let is_plain = |index: u8| {
+            self.types.variables[usize::from(index)].choices.iter().all(|choice| choice.dtype().is_some())
+        };
+        match self.types.resolve(variable)? {
+            Wanted::Variable(variable) if is_plain(variable) => {
+                Ok(Input::Generic { variable, value: self.allocate(2)? })
             }
+            _ => Err(format!("`{name}` is a scalar, so `{variable}` must be a variable over plain types")),
         }
     }
 
-    fn first_free(&self) -> Register {
-        self.0.free
+    fn buffer(&mut self, name: &str, ty: &BufferType) -> Result<BufferInput, String> {
+        let (rank, strides) = (ty.shape.as_ref().map(Vec::len), ty.strides.as_ref().map(Vec::len));
+        if rank > Some(MAX_RANK) || strides.is_some_and(|count| Some(count) != rank) {
+            return Err(format!(
+                "`{name}` needs at most {MAX_RANK} dimensions, and a stride for each or none"
+            ));
+        }
+        if rank.is_none() && (ty.leading.is_some() || ty.broadcast) {
+            return Err(format!("`{name}` needs a shape"));
+        }
+        if ty
+            .leading
+            .as_ref()
+            .is_some_and(|text| text.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
+        {
+            return Err(format!("what follows `...` in `{name}` is not a name"));
+        }
+        if ty.broadcast && ty.access != Access::In {
+            return Err(format!("`{name}` is broadcast, so it must be `in`"));
+        }
+        if ty.broadcast && strides.is_some() {
+            return Err(format!(
+                "`{name}` is broadcast, so it has any strides; read them with `stride({name}, -1)`"
+            ));
+        }
+        let registers = BufferRegisters {
+            address: self.free,
+            listed: rank.map(|rank| rank as u8),
+            open: ty.leading.is_some(),
+            strided: strides.is_some() || ty.broadcast,
+            optional: ty.optional || rank.is_none(),
+        };
+        self.allocate(registers.len())?;
+        let element =
+            ty.element.as_ref().map_or(Ok(Wanted::Any), |ty| self.types.resolve(&ty.to_string()))?;
+        Ok(BufferInput { element, registers, broadcast: ty.broadcast, writes: ty.access.may_write() })
+    }
+
+    fn text_selector(&mut self, name: &str, choices: &[String]) -> Result<Input, String> {
+        if !(1..=1024).contains(&choices.len()) || !choices.concat().chars().all(is_string_character) {
+            return Err(format!(
+                "`{name}` needs 1 to 1024 strings, with no quotes or control characters in them"
+            ));
+        }
+        self.texts.push(Vec::new());
+        let position = self.texts.len() - 1;
+        for text in choices {
+            let number = self.text(text).unwrap_or(self.texts.iter().map(Vec::len).sum::<usize>() as i64);
+            self.texts[position].push((text.clone(), number));
+        }
+        Ok(Input::Text { choices: position as u16, value: self.allocate(1)? })
+    }
+
+    /// The number of a string, which is the same in every selector that has it.
+    pub(super) fn text(&self, text: &str) -> Option<i64> {
+        self.texts.iter().flatten().find(|(known, _)| known == text).map(|(_, number)| *number)
+    }
+
+    /// A kernel's `let` may rely on one that its variants give, so here its names are checked and no more.
+    fn check_lets(&self, kernel: &Kernel) -> Checked {
+        let is_given = |name: &str| kernel.variants.iter().any(|variant| variant.lets.contains_key(name));
+        Context::new(self).check_lets(&kernel.lets, Part::Let, is_given)
+    }
+
+    fn compile_defaults(&self, kernel: &Kernel) -> Checked<Vec<(usize, Formula, Sort)>> {
+        let params = kernel.params.iter().enumerate();
+        let defaults: Vec<_> =
+            params.filter_map(|(index, param)| Some((index, param.default.as_ref()?))).collect();
+        let compile = |(position, &(index, expr)): (usize, &(usize, &Expr))| {
+            let (formula, sort) = self.default(index, &kernel.params[index], expr)?;
+            let is_read = |(later, _): &&(usize, &Expr)| {
+                let is_type = matches!(self.inputs[*later], Input::Type { .. });
+                !is_type && formula.names().contains(&kernel.params[*later].name.as_str())
+            };
+            if let Some((later, _)) = defaults[position..].iter().find(is_read) {
+                let name = &kernel.params[*later].name;
+                return fail(
+                    Part::Param(index),
+                    format!("a default cannot use `{name}`, which has none yet"),
+                );
+            }
+            Ok((index, formula, sort))
+        };
+        defaults.iter().enumerate().map(compile).collect()
+    }
+
+    fn default(&self, index: usize, param: &Param, expr: &Expr) -> Checked<(Formula, Sort)> {
+        let (part, context) = (Part::Param(index), Context::new(self));
+        // Types are settled before any other argument is looked at.
+        let (stage, sort) = match self.inputs[index] {
+            Input::Scalar { dtype, .. } => (Stage::Arguments, Some(Sort::of(dtype))),
+            Input::Generic { .. } => (Stage::Arguments, None),
+            Input::Text { .. } => (Stage::Device, Some(Sort::Text)),
+            Input::Type { .. } => (Stage::Device, Some(Sort::Type)),
+            _ => return fail(part, format!("`{}` is {}, which cannot have a default", param.name, param.ty)),
+        };
+        let (formula, Value { sort, .. }) =
+            context.compile(expr, stage, sort, part).map_err(|error| ContractError { offset: 0, ..error })?;
+        let constant = formula.program.as_constant();
+        let fits = match self.inputs[index] {
+            Input::Scalar { dtype, .. } => constant.is_none_or(|value| Fill::encode(value, dtype).is_some()),
+            Input::Text { choices, .. } => {
+                self.texts[usize::from(choices)].iter().any(|(_, number)| Some(*number) == constant)
+            }
+            Input::Type { variable, .. } => {
+                let choices = &self.types.variables[usize::from(variable)].choices;
+                constant.is_some_and(|code| choices.contains(&Element(code)))
+            }
+            _ => !matches!(sort, Sort::Type | Sort::Text),
+        };
+        if fits { Ok((formula, sort)) } else { fail(part, format!("`{}` cannot be {expr}", param.name)) }
     }
 }

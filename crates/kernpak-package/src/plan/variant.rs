@@ -1,27 +1,22 @@
 //! Compiles a variant's guards, geometry and bindings.
 
+use super::cases::parse;
 use super::fill::Binder;
-use super::scope::Stage;
-use super::{ArgumentLayout, Fill, Scope};
-use crate::contract::{ContractError, Part};
-use crate::expr::{Expr, Program, Sort};
+use super::names::{Context, Stage};
+use super::{ArgumentLayout, Checked, Fill, Filling, Formula, Input, Setting, fail};
+use crate::contract::Part;
+use crate::expr::{Expr, Sort};
 use crate::model::{Backend, DType, Entry, Format, Grid, Kernel, Place, Type, Variant};
 
 const AXES: [char; 3] = ['x', 'y', 'z'];
 
-/// A compiled expression, with its text for errors.
-#[derive(Debug, Clone)]
-#[allow(missing_docs)]
-pub struct Formula {
-    pub program: Program,
-    pub source: Expr,
-}
-
-/// A variant, compiled. Axes that the contract leaves out are 1.
+/// One case of a variant, compiled. Axes that the contract leaves out are 1.
 #[derive(Debug, Clone)]
 #[allow(missing_docs)]
 pub struct VariantPlan {
-    /// The guards, split at each `&&`.
+    /// What tells it from the variant's other cases.
+    pub settings: Vec<Setting>,
+    /// The guards of those settings, then the variant's, split at each `&&`.
     pub guards: Vec<Formula>,
     pub grid: Option<[Formula; 3]>,
     /// Whether `grid` counts threads rather than work-groups.
@@ -31,29 +26,17 @@ pub struct VariantPlan {
     pub cluster: Option<[Formula; 3]>,
     /// Each specialization constant that is set, with its id and type.
     pub spec: Vec<(u32, DType, Formula)>,
-    /// One for each slot.
-    pub fills: Vec<Fill>,
+    /// One for each slot, or for each value in it, in order.
+    pub fills: Vec<Filling>,
     pub layout: ArgumentLayout,
 }
 
-type Checked<T = ()> = Result<T, ContractError>;
-
-fn fail<T>(part: Part, message: impl Into<String>) -> Checked<T> {
-    Err(ContractError::new(part, message))
-}
-
 impl VariantPlan {
-    /// Compiles the variant of `kernel` at `index`.
-    pub fn new(kernel: &Kernel, index: usize, scope: &Scope) -> Checked<Self> {
-        Self::compile(kernel, &kernel.variants[index], scope)
-            .map_err(|error| error.within(kernel, Some(index)))
-    }
-
     /// Every expression in it.
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
         let sizes =
             [&self.grid, &self.block, &self.cluster].into_iter().flatten().flatten().chain(&self.shared);
-        let bound = self.fills.iter().flat_map(|fill| match fill {
+        let bound = self.fills.iter().flat_map(|filling| match &filling.fill {
             Fill::Computed { value: formula, .. } | Fill::Scratch { bytes: formula, .. } => {
                 std::slice::from_ref(formula)
             }
@@ -63,14 +46,15 @@ impl VariantPlan {
         self.guards.iter().chain(sizes).chain(bound).chain(self.spec.iter().map(|(_, _, formula)| formula))
     }
 
-    fn compile(kernel: &Kernel, variant: &Variant, scope: &Scope) -> Checked<Self> {
-        check_back_end(variant)?;
-        let mut guards = Vec::new();
-        for (index, guard) in variant.when.iter().enumerate() {
-            for part in guard.conjuncts() {
-                guards.push(scope.formula(&part, Stage::Arguments, Sort::Bool, Part::When(index))?);
-            }
-        }
+    pub(super) fn new(
+        kernel: &Kernel,
+        variant: &Variant,
+        scope: Context<'_>,
+        when: Vec<Formula>,
+    ) -> Checked<Self> {
+        let mut guards: Vec<_> =
+            scope.settings.iter().map(|setting| setting.guard.clone()).chain(when).collect();
+        guards.extend(ignored_buffers(kernel, variant, scope, &guards)?);
         let axes = |exprs: Option<&Vec<Expr>>, stage, least, part| {
             exprs.map(|exprs| compile_axes(scope, exprs, stage, least, part)).transpose()
         };
@@ -80,6 +64,7 @@ impl VariantPlan {
         let shared =
             variant.shared.as_ref().map(|expr| scope.formula(expr, Stage::Geometry, Sort::Int, Part::Shared));
         let plan = Self {
+            settings: scope.settings.into(),
             guards,
             grid: axes(grid, Stage::Arguments, 0, Part::Grid)?,
             grid_in_threads: matches!(variant.grid, Some(Grid::Threads(_))),
@@ -97,7 +82,25 @@ impl VariantPlan {
     }
 }
 
-fn check_back_end(variant: &Variant) -> Checked {
+/// A variant that has no slot for an optional buffer takes only the calls without one, unless its
+/// guards say otherwise.
+fn ignored_buffers(
+    kernel: &Kernel,
+    variant: &Variant,
+    scope: Context<'_>,
+    guards: &[Formula],
+) -> Checked<Vec<Formula>> {
+    let ignored = kernel.params.iter().zip(&scope.scope.inputs).filter(|(param, input)| {
+        let Input::Buffer(buffer) = input else { return false };
+        param.is_optional()
+            && !variant.args.iter().any(|binding| binding.passes(&param.name))
+            && guards.iter().all(|guard| guard.program.bits_read(buffer.registers.rank()) == 0)
+    });
+    let absent = ignored.map(|(param, _)| parse(&format!("!present({})", param.name), Part::Whole));
+    scope.conditions(&absent.collect::<Checked<Vec<_>>>()?, |_| Part::Whole)
+}
+
+pub(super) fn check_back_end(variant: &Variant) -> Checked {
     let Some(backend) = variant.code.first().map(|code| code.target.backend()) else {
         return fail(Part::Whole, "it has no code");
     };
@@ -138,7 +141,7 @@ fn check_back_end(variant: &Variant) -> Checked {
 }
 
 fn compile_axes(
-    scope: &Scope,
+    scope: Context<'_>,
     exprs: &[Expr],
     stage: Stage,
     least: i64,
@@ -160,7 +163,7 @@ fn compile_axes(
     Ok(axes)
 }
 
-fn compile_constants(variant: &Variant, scope: &Scope) -> Checked<Vec<(u32, DType, Formula)>> {
+fn compile_constants(variant: &Variant, scope: Context<'_>) -> Checked<Vec<(u32, DType, Formula)>> {
     let mut constants = Vec::new();
     for (&id, expr) in &variant.spec {
         let mut declared = variant.code.iter().flat_map(|code| &code.entry.spec_constants);
@@ -181,7 +184,7 @@ fn compile_constants(variant: &Variant, scope: &Scope) -> Checked<Vec<(u32, DTyp
     Ok(constants)
 }
 
-fn compile_fills(kernel: &Kernel, variant: &Variant, scope: &Scope) -> Checked<Vec<Fill>> {
+fn compile_fills(kernel: &Kernel, variant: &Variant, scope: Context<'_>) -> Checked<Vec<Filling>> {
     if variant.args.len() != variant.slots.len() {
         let slots = variant.slots.iter().map(|slot| match &slot.name {
             Some(name) => format!("{name}: {}", slot.ty),
@@ -193,8 +196,11 @@ fn compile_fills(kernel: &Kernel, variant: &Variant, scope: &Scope) -> Checked<V
             format!("`args` has {given} values, but the binary has {wanted} slots: ({slots})"),
         );
     }
-    let pairs = variant.slots.iter().zip(&variant.args).enumerate();
-    pairs.map(|(index, (slot, binding))| Binder { kernel, scope, index, slot }.bind(binding)).collect()
+    let mut fills = Vec::new();
+    for (index, (slot, binding)) in variant.slots.iter().zip(&variant.args).enumerate() {
+        Binder { kernel, scope, index, slot, field: None }.add(binding, &mut fills)?;
+    }
+    Ok(fills)
 }
 
 /// Compares the sizes that are written as numbers with those that the code was compiled for.

@@ -50,7 +50,7 @@ fn bindings_that_disagree_say_how() {
         ),
         ("x", "inout f32*", "`x` is `in`, but the code writes to slot 0".into()),
         ("s", "struct[16]", format!("`s` is struct[24], {slot} struct[16]")),
-        ("300", "u8", "`300` does not fit slot 0, which takes u8".into()),
+        ("300", "u8", "`300` does not fit the binary's slot 0, which takes u8".into()),
         ("1 / 0", "i32", "`1 / 0` divides by zero".into()),
         ("x + 1", "i32", "`x` is a buffer; use `numel(x)` or a shape symbol".into()),
         ("m", "i32", "unknown name `m`; the signature has a, h, k, n, s, x".into()),

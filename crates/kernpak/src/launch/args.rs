@@ -1,6 +1,6 @@
 //! What a launch accepts as arguments.
 
-use kernpak_package::Scalar;
+use kernpak_package::{DType, Scalar};
 
 use crate::Buffer;
 
@@ -15,8 +15,36 @@ pub enum Arg<'a> {
     Buffer(&'a Buffer),
     /// The bytes of a struct that is passed by value.
     Bytes(&'a [u8]),
-    /// A null pointer, for a buffer whose shape the contract does not give.
+    /// For a string selector, one of its strings. For a type selector, a type's name.
+    Text(&'a str),
+    /// For a type selector.
+    Type(DType),
+    /// For an optional buffer, or one whose shape the contract does not give.
     None,
+    /// Leaves out a parameter that has a default or is optional. At the end, so does passing nothing.
+    Default,
+}
+
+impl<'a> Arg<'a> {
+    /// The argument for the parameter at `index`.
+    #[inline]
+    pub(super) fn at<'list>(args: &'list [Self], index: usize) -> &'list Self {
+        args.get(index).unwrap_or(&Self::Default)
+    }
+}
+
+impl<'a> From<&'a str> for Arg<'a> {
+    #[inline]
+    fn from(text: &'a str) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<DType> for Arg<'_> {
+    #[inline]
+    fn from(dtype: DType) -> Self {
+        Self::Type(dtype)
+    }
 }
 
 macro_rules! scalar_args {
@@ -65,6 +93,13 @@ impl<'a> From<Option<&'a Buffer>> for Arg<'a> {
     #[inline]
     fn from(buffer: Option<&'a Buffer>) -> Self {
         buffer.map_or(Self::None, Self::Buffer)
+    }
+}
+
+impl<'a> From<Option<&'a mut Buffer>> for Arg<'a> {
+    #[inline]
+    fn from(buffer: Option<&'a mut Buffer>) -> Self {
+        buffer.map_or(Self::None, Self::from)
     }
 }
 

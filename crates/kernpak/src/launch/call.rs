@@ -1,11 +1,11 @@
-//! One call of a kernel, and what to say when its arguments are wrong.
+//! One call of a kernel, and the values that it gives to names.
 
-use kernpak_package::plan::{Constraint, Registers, Scope};
-use kernpak_package::{Kernel, Number, Scalar, Type};
+use kernpak_package::plan::{Element, Formula, Input, Registers, Scope, Sort};
+use kernpak_package::{DType, Kernel, Number};
 
 use super::Arg;
-use super::signature::{bind_any, holds};
-use crate::{Buffer, Device, Error};
+use super::signature::number;
+use crate::{Buffer, Device};
 
 /// One call of a kernel.
 #[derive(Clone, Copy)]
@@ -13,25 +13,14 @@ pub(super) struct Call<'a> {
     pub kernel: &'a Kernel,
     pub scope: &'a Scope,
     pub device: &'a Device,
+    /// It may end before the parameters do.
     pub args: &'a [Arg<'a>],
 }
 
 impl<'a> Call<'a> {
-    /// Says which argument the signature refused, and why.
-    #[cold]
-    pub fn refusal(&self, registers: &mut Registers) -> Error {
-        let inputs = &self.scope.inputs;
-        if self.args.len() != inputs.len() {
-            return self.wrong_count();
-        }
-        let mut pairs = inputs.iter().zip(self.args);
-        if let Some(index) = pairs.position(|(input, arg)| !bind_any(input, arg, self.device, registers)) {
-            return self.wrong_argument(index);
-        }
-        match self.scope.constraints.iter().find(|constraint| !holds(constraint, registers)) {
-            Some(constraint) => self.wrong_shape(constraint, registers),
-            None => self.wrong_count(),
-        }
+    #[inline]
+    pub fn arg(&self, param: usize) -> &'a Arg<'a> {
+        Arg::at(self.args, param)
     }
 
     /// The buffers among the arguments, each with whether the kernel may write it.
@@ -43,93 +32,52 @@ impl<'a> Call<'a> {
         })
     }
 
+    /// The values of the names in `formula`, as in " (n is 7)".
     #[cold]
-    pub fn argument_error(&self, index: usize, problem: String) -> Error {
-        Error::Argument {
-            kernel: self.kernel.name.clone(),
-            name: self.kernel.params[index].name.clone(),
-            problem,
-        }
+    pub fn values_of(&self, formula: &Formula, registers: &Registers) -> String {
+        let lets = formula.lets.iter().map(|(name, expr)| format!("{name} is `{expr}`"));
+        let values: Vec<_> =
+            lets.chain(formula.names().into_iter().flat_map(|name| self.value_of(name, registers))).collect();
+        if values.is_empty() { String::new() } else { format!(" ({})", values.join("; ")) }
     }
 
-    #[cold]
-    fn wrong_count(&self) -> Error {
-        Error::ArgumentCount {
-            kernel: self.kernel.name.clone(),
-            signature: signature_text(self.kernel),
-            expected: self.scope.inputs.len(),
-            found: self.args.len(),
+    /// As in "n is 7", for a parameter, a type variable or a symbol.
+    pub fn value_of(&self, name: &str, registers: &Registers) -> Option<String> {
+        let types = &self.scope.types;
+        if let Some(variable) = types.variables.iter().find(|variable| variable.name == name) {
+            return Some(format!("{name} is {}", types.name_of(Element(registers.get(variable.register)))));
         }
+        let Some(param) = self.kernel.params.iter().position(|param| param.name == name) else {
+            return Some(format!("{name} is {}", registers.get(self.scope.symbol(name)?)));
+        };
+        let value = match self.arg(param) {
+            Arg::Buffer(buffer) => {
+                format!(
+                    "{}, aligned to {} bytes",
+                    buffer.layout,
+                    1_u64 << buffer.address.trailing_zeros().min(8)
+                )
+            }
+            Arg::Scalar(scalar) => scalar.number.to_string(),
+            Arg::Text(text) => format!("'{text}'"),
+            Arg::None | Arg::Default => self.omitted(param, registers),
+            Arg::Bytes(_) | Arg::Type(_) => return None,
+        };
+        Some(format!("argument `{name}` is {value}"))
     }
 
-    #[cold]
-    fn wrong_argument(&self, index: usize) -> Error {
-        let (ty, arg) = (&self.kernel.params[index].ty, &self.args[index]);
-        let problem = match (ty, arg) {
-            (_, Arg::Buffer(buffer)) if buffer.device() != self.device => {
-                self.device.elsewhere(buffer.device())
-            }
-            (Type::Buffer(wanted), Arg::Buffer(buffer)) if !buffer.is_dense() && wanted.strides.is_none() => {
-                format!("is {}, a view that is not dense, but the signature takes no strides", buffer.layout)
-            }
-            (Type::Scalar(dtype), Arg::Scalar(Scalar { number, .. })) => match number {
-                Number::Float(_) if !dtype.is_float() => {
-                    format!("is the float {number}, but the signature says {dtype}")
-                }
-                _ => format!("is {number}, which does not fit {dtype}"),
+    fn omitted(&self, param: usize, registers: &Registers) -> String {
+        match (self.scope.inputs[param], &self.kernel.params[param].default) {
+            (Input::Scalar { dtype, value }, _) => match number(registers.get(value), Sort::of(dtype)) {
+                Number::Float(value) if dtype == DType::F32 => format!("{:?} by default", value as f32),
+                value => format!("{value} by default"),
             },
-            (Type::Unknown(bytes @ ..=8), Arg::Scalar(Scalar { number, dtype: None, .. })) => {
-                let kinds = if matches!(number, Number::Float(_)) { "f" } else { "if" };
-                let typed = kinds.chars().map(|kind| format!("{kind}{}:{number}", bytes * 8));
-                let examples: Vec<_> = typed
-                    .filter(|text| text.parse::<Scalar>().is_ok())
-                    .map(|text| format!("`{text}`"))
-                    .collect();
-                let examples = if examples.is_empty() {
-                    String::new()
-                } else {
-                    format!(", as in {}", examples.join(" or "))
-                };
-                format!("needs a type{examples}, since the binary gives only its width")
-            }
-            (Type::Unknown(bytes), _) => format!("is {}, but the binary takes {bytes} bytes", describe(arg)),
-            (Type::Integer(bytes), _) => {
-                format!("is {}, but the binary takes a {}-bit integer", describe(arg), u64::from(*bytes) * 8)
-            }
-            _ => self.mismatch(index),
-        };
-        self.argument_error(index, problem)
-    }
-
-    #[cold]
-    fn wrong_shape(&self, constraint: &Constraint, registers: &mut Registers) -> Error {
-        let (source, mismatch) = (&constraint.expected.source, self.mismatch(constraint.param));
-        let problem = match constraint.expected.program.run(registers) {
-            Ok(_) if source.as_int().is_some() => mismatch,
-            Ok(expected) => format!("{mismatch}, where {source} is {expected}"),
-            Err(fault) => format!("{mismatch}, where `{source}` {fault}"),
-        };
-        self.argument_error(constraint.param, problem)
-    }
-
-    fn mismatch(&self, index: usize) -> String {
-        let wanted = match &self.kernel.params[index].ty {
-            Type::Buffer(buffer) => buffer.layout_text(),
-            ty => ty.to_string(),
-        };
-        format!("is {}, but the signature says {wanted}", describe(&self.args[index]))
+            (_, Some(default)) => format!("{default} by default"),
+            _ => "none".into(),
+        }
     }
 }
 
 pub(crate) fn signature_text(kernel: &Kernel) -> String {
     kernel.params.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
-}
-
-fn describe(arg: &Arg<'_>) -> String {
-    match arg {
-        Arg::Scalar(scalar) => format!("the scalar {scalar}"),
-        Arg::Buffer(buffer) => buffer.layout.to_string(),
-        Arg::Bytes(bytes) => format!("a struct of {} bytes", bytes.len()),
-        Arg::None => "none".into(),
-    }
 }

@@ -1,34 +1,46 @@
-//! A variant that suits a device, and its code once that is built.
+//! One case of a variant that suits a device, and its code once that is built.
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use kernpak_package::plan::{Formula, Scope, Test, VariantPlan};
-use kernpak_package::{Backend, Effects, Fit, Kernel, Variant};
+use kernpak_package::plan::{Condition, Formula, Registers, Test, Usable, VariantPlan};
+use kernpak_package::{Backend, Effects, Fit};
 
 use super::call::Call;
 use super::fill::{Destination, Slots};
 use super::geometry::Given;
 use super::misfit::{Misfit, Problem, Stop};
+use super::pattern::Pattern;
 use super::recipe::{Bounds, Recipe};
-use super::{Frame, Geometry};
+use super::sieve::Sieve;
+use super::{Frame, Geometry, Plan};
 use crate::backend::{Function, FunctionRequest, LoadError};
-use crate::module::Site;
 use crate::order::Resource;
 use crate::{Result, lock};
 
+/// What a variant's cases have built, by image and fit. Those that differ only in type share it.
+pub(super) type Functions = Arc<Mutex<Vec<(usize, Fit, Arc<dyn Function>)>>>;
+
 pub(super) struct Candidate {
-    /// The guards that need no interpreter. They cannot fail, so they can go first.
+    /// The guards that its sieve leaves: those that need no interpreter, and the others.
     tests: Box<[Test]>,
     other_guards: Box<[Formula]>,
     built: OnceLock<Box<Built>>,
     /// Why the driver refused every image, if it has.
     refusal: OnceLock<String>,
     pub plan: VariantPlan,
-    /// Its position in the kernel.
+    /// The variant's position in the kernel.
     pub index: usize,
     /// The images that suit the device, best first, by position in the variant.
     images: Vec<(usize, Fit)>,
-    building: Mutex<()>,
+    /// Locked while building.
+    functions: Functions,
+}
+
+/// The guards that are still to be checked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Guards {
+    All,
+    Unsifted,
 }
 
 /// All that a launch needs once its variant is chosen.
@@ -36,8 +48,11 @@ pub(super) struct Built {
     pub function: Arc<dyn Function>,
     pub resource: Resource,
     pub slots: Slots,
-    /// Where each argument goes as it is, if a prepared launch can be given new ones.
-    pub routes: Option<Box<[Destination]>>,
+    /// Where each argument goes as it is, and how a prepared launch is given a new one.
+    pub routes: Box<[Box<[Destination]>]>,
+    pub patterns: Box<[Pattern]>,
+    /// The position of its code in the variant.
+    pub image: usize,
     pub dependent: bool,
     touches_anything: bool,
     /// For a launch that takes all its sizes from the contract.
@@ -48,18 +63,43 @@ pub(super) struct Built {
 }
 
 impl Candidate {
-    pub fn new(index: usize, plan: VariantPlan, images: Vec<(usize, Fit)>) -> Self {
-        let open = || plan.guards.iter().filter(|guard| guard.program.as_constant().is_none());
+    pub fn new(Usable { variant, plan, images }: Usable, sieve: &Sieve, functions: Functions) -> Self {
+        let (mut tests, mut other_guards) = (Vec::new(), Vec::new());
+        for guard in plan.guards.iter().filter(|guard| guard.program.as_constant().is_none()) {
+            let condition = Condition::new(&guard.program);
+            match condition.as_test() {
+                _ if sieve.decides(&condition) => {}
+                Some(test) => tests.push(test),
+                None => other_guards.push(guard.clone()),
+            }
+        }
         Self {
-            tests: open().filter_map(|guard| guard.program.as_test()).collect(),
-            other_guards: open().filter(|guard| guard.program.as_test().is_none()).cloned().collect(),
+            tests: tests.into(),
+            other_guards: other_guards.into(),
             built: OnceLock::new(),
             refusal: OnceLock::new(),
             plan,
-            index,
+            index: variant,
             images,
-            building: Mutex::default(),
+            functions,
         }
+    }
+
+    /// A guard that has no value is an error only if no other is false, so their order is free.
+    #[inline]
+    fn check_guards(&self, guards: Guards, registers: &mut Registers) -> Result<(), Stop<'_>> {
+        let (misfit, mut outcome) = (Misfit::Guard(&self.plan.guards), Ok(()));
+        if !self.tests.iter().all(|test| test.holds(registers)) {
+            return Err(misfit.into());
+        }
+        for guard in if guards == Guards::All { &self.plan.guards[..] } else { &self.other_guards } {
+            match guard.program.run(registers) {
+                Ok(0) => return Err(misfit.into()),
+                Ok(_) => {}
+                Err(fault) => outcome = outcome.and(Err(Stop::Expression(guard, Problem::Fault(fault)))),
+            }
+        }
+        outcome
     }
 
     #[inline]
@@ -72,25 +112,15 @@ impl Candidate {
         &'a self,
         call: &Call<'_>,
         given: Option<&Geometry>,
-        site: &Site,
+        guards: Guards,
+        plan: &Plan,
         frame: &mut Frame,
     ) -> Result<&'a Built, Stop<'a>> {
         let registers = &mut frame.registers;
-        let mut fits = self.tests.iter().all(|test| test.holds(registers));
-        for guard in &self.other_guards {
-            fits = fits
-                && guard
-                    .program
-                    .run(registers)
-                    .map_err(|fault| Stop::Expression(guard, Problem::Fault(fault)))?
-                    != 0;
-        }
-        if !fits {
-            return Err(Misfit::Guard(&self.plan.guards).into());
-        }
+        self.check_guards(guards, registers)?;
         let built = match self.built.get() {
             Some(built) => built,
-            None => self.build(call.kernel, call.scope, site)?.map_err(Misfit::Refused)?,
+            None => self.build(plan)?.map_err(Misfit::Refused)?,
         };
         let recipe = given.map(Geometry::given).map_or(&built.recipe, |given| {
             built.given_recipes[given.index()]
@@ -105,17 +135,20 @@ impl Candidate {
 
     /// Builds the first image that the driver takes. A failure that is not a refusal is not remembered.
     #[cold]
-    pub fn build(&self, kernel: &Kernel, scope: &Scope, site: &Site) -> Result<Result<&Built, &str>> {
+    pub fn build(&self, plan: &Plan) -> Result<Result<&Built, &str>> {
         let outcome =
             || self.built.get().map(|built| Ok(&**built)).or_else(|| Some(Err(self.refusal.get()?.as_str())));
-        let _building = outcome().is_none().then(|| lock(&self.building));
         if let Some(outcome) = outcome() {
             return Ok(outcome);
         }
-        let variant = &kernel.variants[self.index];
+        let mut functions = lock(&self.functions);
+        if let Some(outcome) = outcome() {
+            return Ok(outcome);
+        }
+        let variant = &plan.kernel.variants[self.index];
         let mut refusals = Vec::new();
         for (position, fit) in &self.images {
-            match self.build_image(variant, *position, fit, scope, site) {
+            match self.build_image(*position, fit, plan, &mut functions) {
                 Ok(built) => return Ok(Ok(self.built.get_or_init(|| built.into()))),
                 Err(LoadError::Failed(error)) => return Err(error),
                 Err(LoadError::Refused(reason)) => {
@@ -129,17 +162,25 @@ impl Candidate {
 
     fn build_image(
         &self,
-        variant: &Variant,
-        position: usize,
+        image: usize,
         fit: &Fit,
-        scope: &Scope,
-        site: &Site,
+        Plan { kernel, subject, site, .. }: &Plan,
+        functions: &mut Vec<(usize, Fit, Arc<dyn Function>)>,
     ) -> Result<Built, LoadError> {
-        let (code, device) = (&variant.code[position], &site.device);
-        let limits = &device.info().profile.limits;
-        let slots = Slots::new(variant, &self.plan, limits);
+        let (variant, device) = (&kernel.variants[self.index], &site.device);
+        let (code, limits) = (&variant.code[image], &device.info().profile.limits);
         let function =
-            site.image(code)?.function(&FunctionRequest { variant, code, fit, layout: &self.plan.layout })?;
+            match functions.iter().find(|(known, known_fit, _)| *known == image && known_fit == fit) {
+                Some((.., function)) => Arc::clone(function),
+                None => {
+                    let request = FunctionRequest { variant, code, fit, layout: &self.plan.layout };
+                    let function = site.image(code)?.function(&request)?;
+                    functions.push((image, fit.clone(), Arc::clone(&function)));
+                    function
+                }
+            };
+        let slots = Slots::new(variant, &self.plan, limits);
+        let routes = slots.routes(&subject.scope.inputs);
         let bounds = Bounds::new(&*function, &code.entry, fit, limits, device.backend() == Backend::Cuda);
         let bounds = bounds.map_err(LoadError::Refused)?;
         Ok(Built {
@@ -149,7 +190,13 @@ impl Candidate {
             touches_anything: variant.effects != Effects::Arguments,
             recipe: Recipe::new(&self.plan, &bounds, &slots, Given::default()),
             given_recipes: Default::default(),
-            routes: slots.routes(&scope.inputs),
+            patterns: routes
+                .iter()
+                .enumerate()
+                .map(|(param, route)| Pattern::blank(param, subject, route))
+                .collect(),
+            routes,
+            image,
             slots,
             bounds,
         })

@@ -1,14 +1,14 @@
 //! Gives each slot its value.
 
-use kernpak_package::plan::{Fill, Formula, Input, Register, Registers, Tape, VariantPlan};
+use kernpak_package::plan::{Fill, Filling, Formula, Input, Register, Registers, Tape, VariantPlan};
 use kernpak_package::{DType, Limits, Place, TensorMap, Variant};
 
 use super::Arg;
+use super::bind::value_register;
 use super::call::Call;
 use super::misfit::{Misfit, Stop};
 use super::recipe::{Reason, SPARE};
 use super::repeat::Prepared;
-use super::signature::value_register;
 use crate::backend::{Span, TensorMapRequest};
 
 const MOST_SCRATCH_BYTES: i64 = 1 << 48;
@@ -17,7 +17,6 @@ const LARGEST_TILE: i64 = 256;
 /// Where a slot's value goes.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Destination {
-    Nowhere,
     Bytes { offset: usize, bytes: usize },
     Storage { position: usize, min_bytes: u64 },
 }
@@ -65,14 +64,14 @@ impl Slots {
             storage_alignment: limits.storage_alignment,
             storage_bytes: limits.storage_bytes,
         };
-        for (index, (slot, fill)) in variant.slots.iter().zip(&plan.fills).enumerate() {
-            let position = plan.layout.positions[index];
-            let destination = match slot.place {
+        for &Filling { slot, offset, bytes, ref fill } in &plan.fills {
+            let position = plan.layout.positions[slot];
+            let destination = match variant.slots[slot].place {
                 Place::Storage { min_bytes, .. } => {
                     slots.storage_count += 1;
                     Destination::Storage { position, min_bytes }
                 }
-                _ => Destination::Bytes { offset: position, bytes: slot.ty.bytes() as usize },
+                _ => Destination::Bytes { offset: position + offset, bytes },
             };
             let step = slots.step(fill, destination);
             slots.steps.push((step, destination));
@@ -127,16 +126,15 @@ impl Slots {
         }
     }
 
-    /// Where each argument goes as it is, unless one goes to several places.
-    pub fn routes(&self, inputs: &[Input]) -> Option<Box<[Destination]>> {
+    /// Where each argument goes as it is.
+    pub fn routes(&self, inputs: &[Input]) -> Box<[Box<[Destination]>]> {
         let route = |(index, input)| {
-            let mut found = self.steps.iter().filter(|(step, _)| match *step {
+            let found = self.steps.iter().filter(|(step, _)| match *step {
                 Step::Copy(register) => value_register(input) == Some(register),
                 Step::Buffer { param, .. } | Step::Bytes { param } => param == index,
                 Step::Scratch { .. } | Step::TensorMap { .. } => false,
             });
-            let first = found.next().map_or(Destination::Nowhere, |(_, destination)| *destination);
-            found.next().is_none().then_some(first)
+            found.map(|(_, destination)| *destination).collect()
         };
         inputs.iter().enumerate().map(route).collect()
     }
@@ -156,8 +154,13 @@ impl Slots {
         for (step, destination) in &self.steps {
             match (step, *destination) {
                 (&Step::Buffer { param, .. }, Destination::Storage { position, min_bytes }) => {
-                    let Arg::Buffer(buffer) = call.args[param] else {
-                        return Err(Misfit::NoBuffer { param }.into());
+                    let Arg::Buffer(buffer) = call.arg(param) else {
+                        if !call.kernel.params[param].is_optional() {
+                            return Err(Misfit::NoBuffer { param }.into());
+                        }
+                        // The back end binds a dummy for this.
+                        dispatch.storage[position] = Span::EMPTY;
+                        continue;
                     };
                     let (offset, alignment) = (buffer.span.start, self.storage_alignment);
                     if offset & (alignment - 1) != 0 && !buffer.is_empty() {
@@ -166,7 +169,7 @@ impl Slots {
                     self.check_storage(Some(param), buffer.span.bytes, min_bytes)?;
                     dispatch.storage[position] = buffer.span;
                 }
-                (&Step::Buffer { param, .. }, _) if matches!(call.args[param], Arg::Buffer(buffer) if !buffer.addressable) =>
+                (&Step::Buffer { param, .. }, _) if matches!(call.arg(param), Arg::Buffer(buffer) if !buffer.addressable) =>
                 {
                     return Err(Misfit::NoAddress { param }.into());
                 }
@@ -178,7 +181,7 @@ impl Slots {
                     store(&mut dispatch.bytes[offset..offset + bytes], bits);
                 }
                 (&Step::Bytes { param }, Destination::Bytes { offset, bytes }) => {
-                    if let Arg::Bytes(given) = call.args[param] {
+                    if let Arg::Bytes(given) = call.arg(param) {
                         dispatch.bytes[offset..offset + bytes].copy_from_slice(given);
                     }
                 }
@@ -231,7 +234,7 @@ fn tensor_map(
     map: &TensorMap,
     call: &Call<'_>,
 ) -> Result<[u8; 128], Stop<'static>> {
-    let Arg::Buffer(buffer) = call.args[param] else { return Err(Misfit::NoBuffer { param }.into()) };
+    let Arg::Buffer(buffer) = call.arg(param) else { return Err(Misfit::NoBuffer { param }.into()) };
     let request = TensorMapRequest { address: buffer.address, layout: &buffer.layout, tile, map };
     if let Some(rule) = request.broken_rule() {
         return Err(Misfit::TensorMap { param, rule }.into());

@@ -3,9 +3,8 @@
 use std::fmt::Write;
 
 use kernpak_package::plan::{Fault, Formula, Registers};
-use kernpak_package::{Backend, DType, Type};
+use kernpak_package::{Backend, DType};
 
-use super::Arg;
 use super::call::Call;
 use crate::Error;
 
@@ -109,7 +108,7 @@ impl Problem {
     #[cold]
     pub fn into_error(self, formula: &Formula, call: &Call<'_>, registers: &Registers) -> Error {
         let mut problem = match self {
-            Self::Fault(fault) => fault.to_string() + &values_of(formula, call, registers),
+            Self::Fault(fault) => fault.to_string() + &call.values_of(formula, registers),
             Self::TooWide { value, dtype } if dtype.is_float() => {
                 format!("is {:?}", f64::from_bits(value as u64))
             }
@@ -137,7 +136,7 @@ impl Misfit<'_> {
         };
         match self {
             Self::Guard(guards) => match guards.iter().find(|guard| guard.program.run(registers) == Ok(0)) {
-                Some(guard) => format!("needs `{}`{}", guard.source, values_of(guard, call, registers)),
+                Some(guard) => format!("needs `{}`{}", guard.source, call.values_of(guard, registers)),
                 None => "has a guard that does not hold".into(),
             },
             Self::Refused(reason) => reason.into(),
@@ -180,27 +179,9 @@ impl Misfit<'_> {
             }
             Self::NoAddress { param } => format!("{} has no device address", name(Some(param))),
             Self::NoBuffer { param } => {
-                format!("{} is none, but a descriptor needs a buffer", name(Some(param)))
+                format!("{} is none, but this variant needs a buffer", name(Some(param)))
             }
             Self::TensorMap { param, rule } => format!("for a tensor map, {} must {rule}", name(Some(param))),
         }
     }
-}
-
-/// The values of the names in `formula`, as in " (n is 7)".
-fn values_of(formula: &Formula, call: &Call<'_>, registers: &Registers) -> String {
-    let describe = |name: &str| {
-        let param = call.kernel.params.iter().position(|param| param.name == name);
-        Some(match param.map(|param| (&call.kernel.params[param].ty, &call.args[param])) {
-            Some((Type::Buffer(_), Arg::Buffer(buffer))) => {
-                let alignment = 1_u64 << buffer.address.trailing_zeros().min(8);
-                format!("argument `{name}` is {}, aligned to {alignment} bytes", buffer.layout)
-            }
-            Some((_, Arg::Scalar(scalar))) => format!("argument `{name}` is {}", scalar.number),
-            Some((_, Arg::None)) => format!("argument `{name}` is none"),
-            _ => format!("{name} is {}", registers.get(call.scope.register_of(name)?)),
-        })
-    };
-    let values: Vec<_> = formula.source.names().into_iter().filter_map(describe).collect();
-    if values.is_empty() { String::new() } else { format!(" ({})", values.join("; ")) }
 }

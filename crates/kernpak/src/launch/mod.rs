@@ -5,21 +5,28 @@
 //! Messages are put together only on failure.
 
 mod args;
+mod bind;
 mod call;
 mod candidate;
+mod explain;
 mod fill;
 mod geometry;
 mod misfit;
+mod pattern;
 mod plan;
 mod recipe;
+mod refusal;
 mod repeat;
 mod scratch;
+mod sieve;
 mod signature;
+mod subject;
 
 use kernpak_package::plan::Registers;
 
 pub use args::{Arg, Args};
 pub(crate) use call::signature_text;
+pub use explain::Explanation;
 pub use geometry::Geometry;
 pub(crate) use plan::{Plan, require_fit};
 

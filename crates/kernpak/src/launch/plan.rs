@@ -1,30 +1,33 @@
 //! A kernel on one device: the launch path.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use kernpak_package::plan::{Fill, Input, Scope, VariantPlan};
+use kernpak_package::plan::{BufferInput, Input, Setting, Usable, Wanted};
 use kernpak_package::{Choice, Kernel};
 
 use super::call::Call;
-use super::candidate::{Built, Candidate};
+use super::candidate::{Built, Candidate, Functions, Guards};
 use super::misfit::Stop;
-use super::repeat::{Prepared, Subject};
+use super::repeat::Prepared;
+use super::sieve::{self, Sieve};
 use super::signature::Signature;
-use super::{Arg, Frame, Geometry, scratch};
-use crate::backend::{Queue, Touch};
+use super::subject::Subject;
+use super::{Arg, Frame, Geometry, explain, scratch};
+use crate::backend::{Queue, Span, Touch};
 use crate::module::Site;
 use crate::order::{LaneGuard, LaneState, Stamp, Use};
 use crate::{Buffer, Device, DeviceInfo, Error, Result, Stream};
 
 pub(crate) struct Plan {
-    subject: Subject,
+    pub(super) subject: Subject,
     signature: Signature,
-    candidates: Box<[Candidate]>,
+    /// One for each run of [`sieve::CAPACITY`] candidates.
+    sieves: Box<[Sieve]>,
     /// What the contract lacks for a launch to be safe.
     gap: Option<String>,
-    kernel: Arc<Kernel>,
-    site: Arc<Site>,
+    optional_outputs: Box<[usize]>,
+    pub(super) kernel: Arc<Kernel>,
+    pub(super) site: Arc<Site>,
 }
 
 /// Fails, with every reason, unless some variant suits the device.
@@ -42,36 +45,37 @@ pub(crate) fn require_fit(kernel: &Kernel, choice: &Choice, info: &DeviceInfo) -
 impl Plan {
     pub fn new(kernel: &Arc<Kernel>, site: &Arc<Site>) -> Result<Self> {
         let info = site.device.info();
-        let choice = Choice::new(kernel, &info.profile)?;
+        let (choice, scope, usable) = Choice::with_plans(kernel, &info.profile)?;
         require_fit(kernel, &choice, info)?;
         let labels: Vec<String> = choice.ambiguous(kernel).into_iter().map(String::from).collect();
         if !labels.is_empty() {
             return Err(Error::AmbiguousVariant { kernel: kernel.name.clone(), labels });
         }
-        let scope = Scope::new(kernel, Some(&info.profile))?;
-        let fitting = choice
-            .verdicts
-            .into_iter()
-            .filter_map(|verdict| Some((verdict.position?, verdict.outcome.ok()?)));
-        let mut candidates = Vec::new();
-        for images in fitting.collect::<Vec<_>>().chunk_by(|a, b| a.0.0 == b.0.0) {
-            let index = images[0].0.0;
-            let images = images.iter().map(|((_, position), fit)| (*position, fit.clone())).collect();
-            candidates.push(Candidate::new(index, VariantPlan::new(kernel, index, &scope)?, images));
-        }
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let gap = find_gap(kernel, &scope, &candidates);
-        let (kernel, site) = (Arc::clone(kernel), Arc::clone(site));
-        let masks =
-            (0..scope.inputs.len()).map(|param| bits_read(param, &scope, &candidates, info)).collect();
-        let signature = Signature::new(&scope);
-        let subject = Subject {
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            device: site.device.clone(),
-            masks,
-            scope,
+        let sieve = |cases: &[Usable]| Sieve::new(cases.iter().map(|case| &case.plan));
+        let sieves: Box<[_]> = usable.chunks(sieve::CAPACITY).map(sieve).collect();
+        let functions: Vec<_> = kernel.variants.iter().map(|_| Functions::default()).collect();
+        let candidate = |(position, case): (usize, Usable)| {
+            let functions = Arc::clone(&functions[case.variant]);
+            Candidate::new(case, &sieves[position / sieve::CAPACITY], functions)
         };
-        Ok(Self { subject, signature, candidates: candidates.into(), gap, kernel, site })
+        let signature = Signature::new(kernel, &scope);
+        let is_optional_output = |param: &usize| {
+            matches!(scope.inputs[*param], Input::Buffer(buffer) if buffer.writes)
+                && kernel.params[*param].is_optional()
+        };
+        let optional_outputs = (0..scope.inputs.len()).filter(is_optional_output).collect();
+        let subject =
+            Subject::new(&site.device, scope, usable.into_iter().enumerate().map(candidate).collect());
+        let gap = find_gap(kernel, &subject);
+        Ok(Self {
+            subject,
+            signature,
+            sieves,
+            gap,
+            optional_outputs,
+            kernel: Arc::clone(kernel),
+            site: Arc::clone(site),
+        })
     }
 
     #[inline]
@@ -81,22 +85,30 @@ impl Plan {
 
     pub fn preload(&self) -> Result<()> {
         let mut refusals = Vec::new();
-        for candidate in &self.candidates {
-            if let Err(reason) = candidate.build(&self.kernel, &self.subject.scope, &self.site)? {
-                refusals.push(self.row(candidate, reason));
+        for candidate in &self.subject.candidates {
+            if let Err(reason) = candidate.build(self)? {
+                let case = match &candidate.plan.settings[..] {
+                    [] => String::new(),
+                    settings => format!("with {}, ", Setting::describe(settings)),
+                };
+                refusals.push((self.label(candidate), case + reason));
             }
         }
-        if refusals.len() < self.candidates.len() {
+        if refusals.len() < self.subject.candidates.len() {
             return Ok(());
         }
         let device = self.device().info().profile.to_string();
-        Err(Error::NoVariant { kernel: self.kernel.name.clone(), device, rejected: refusals.join("\n") })
+        Err(Error::NoVariant {
+            kernel: self.kernel.name.clone(),
+            device,
+            rejected: explain::table(&refusals),
+        })
     }
 
     pub fn variant_for(&self, stream: &Stream, given: &Geometry, args: &[Arg<'_>]) -> Result<usize> {
         let (call, frame) = (self.call(args), &mut stream.lane.lock().frame);
         self.bind(&call, frame)?;
-        Ok(self.candidates[self.choose(&call, Some(given), frame)?.0].index)
+        Ok(self.subject.candidates[self.choose(&call, Some(given), frame)?.0].index)
     }
 
     /// `given` is there exactly when the caller has vouched for the launch.
@@ -114,7 +126,8 @@ impl Plan {
                 let claim = |buffer: &Buffer, writes| buffer.resource.usage.try_stamp(stamp, writes);
                 (repeat.subject == subject.id && repeat.adapt(subject, args, given, registers, claim))
                     .then_some(())?;
-                self.candidates
+                subject
+                    .candidates
                     .get(repeat.prepared.candidate)?
                     .built()
                     .filter(|built| built.resource.usage.try_stamp(stamp, false))
@@ -177,7 +190,7 @@ impl Plan {
         }
         let (subject, row) = (&self.subject, frame.repeats.row(&self.subject));
         if let Some(position) = row.find(subject, call.args, given, &mut frame.registers)
-            && let Some(built) = self.candidates[row.candidate(position)].built()
+            && let Some(built) = self.subject.candidates[row.candidate(position)].built()
         {
             return Ok(Some((position, built)));
         }
@@ -186,19 +199,19 @@ impl Plan {
         let Frame { repeats, registers, draft, .. } = frame;
         draft.candidate = candidate;
         Ok(Some((
-            repeats.row(subject).keep(subject, built.routes.as_deref(), (call.args, given), registers, draft),
+            repeats.row(subject).keep(subject, &built.patterns, (call.args, given), registers, draft),
             built,
         )))
     }
 
     #[inline]
-    fn call<'a>(&'a self, args: &'a [Arg<'a>]) -> Call<'a> {
+    pub(super) fn call<'a>(&'a self, args: &'a [Arg<'a>]) -> Call<'a> {
         Call { kernel: &self.kernel, scope: &self.subject.scope, device: self.device(), args }
     }
 
-    fn bind(&self, call: &Call<'_>, frame: &mut Frame) -> Result<()> {
-        let suits = self.signature.bind(call.args, self.device(), &mut frame.registers);
-        if suits { Ok(()) } else { Err(call.refusal(&mut frame.registers)) }
+    pub(super) fn bind(&self, call: &Call<'_>, Frame { registers, .. }: &mut Frame) -> Result<()> {
+        let bound = self.signature.bind(call.args, call.scope, call.device, registers);
+        bound.map_err(|refusal| call.refuse(refusal, registers))
     }
 
     /// The candidate that takes the call. It has nothing to run if the grid is empty.
@@ -209,15 +222,19 @@ impl Plan {
         given: Option<&Geometry>,
         frame: &mut Frame,
     ) -> Result<(usize, Option<&Built>)> {
-        for (index, candidate) in self.candidates.iter().enumerate() {
-            match candidate.prepare(call, given, &self.site, frame) {
-                Ok(built) => return Ok((index, Some(built))),
-                Err(Stop::Empty) => return Ok((index, None)),
-                Err(Stop::Misfit(_)) => {}
-                Err(Stop::Expression(formula, problem)) => {
-                    return Err(problem.into_error(formula, call, &frame.registers));
+        for (page, sieve) in self.sieves.iter().enumerate() {
+            let (left, faulted) = sieve.sift(&mut frame.registers);
+            let guards = if faulted { Guards::All } else { Guards::Unsifted };
+            for index in left.map(|position| page * sieve::CAPACITY + position) {
+                match self.subject.candidates[index].prepare(call, given, guards, self, frame) {
+                    Ok(built) => return Ok((index, Some(built))),
+                    Err(Stop::Empty) => return Ok((index, None)),
+                    Err(Stop::Misfit(_)) => {}
+                    Err(Stop::Expression(formula, problem)) => {
+                        return Err(problem.into_error(formula, call, &frame.registers));
+                    }
+                    Err(Stop::Error(error)) => return Err(*error),
                 }
-                Err(Stop::Error(error)) => return Err(*error),
             }
         }
         Err(self.no_variant(call, given, frame))
@@ -237,28 +254,18 @@ impl Plan {
         for (buffer, writes) in self.call(args).buffers() {
             prepared.dispatch.touched.push(Touch { span: buffer.span, writes });
         }
+        // The dummy that stands in for them is what an empty buffer gets.
+        if self.optional_outputs.iter().any(|param| !matches!(Arg::at(args, *param), Arg::Buffer(_))) {
+            prepared.dispatch.touched.push(Touch { span: Span::EMPTY, writes: true });
+        }
         let reuses_scratch = !prepared.scratch_bytes.is_empty()
             && scratch::lend(self.device(), &built.slots, stamp, ring, prepared, queue)?;
         prepared.dispatch.dependent = built.dependent && !reuses_scratch;
         Ok(())
     }
 
-    /// Goes through the variants again, this time for their reasons.
-    #[cold]
-    fn no_variant(&self, call: &Call<'_>, given: Option<&Geometry>, frame: &mut Frame) -> Error {
-        let mut rows = Vec::new();
-        for candidate in &self.candidates {
-            if let Err(Stop::Misfit(misfit)) = candidate.prepare(call, given, &self.site, frame) {
-                rows.push(self.row(candidate, &misfit.describe(call, &mut frame.registers)));
-            }
-        }
-        Error::NoVariantForCall { kernel: self.kernel.name.clone(), rejected: rows.join("\n") }
-    }
-
-    fn row(&self, candidate: &Candidate, reason: &str) -> String {
-        let label = |candidate: &Candidate| &self.kernel.variants[candidate.index].label;
-        let width = self.candidates.iter().map(|candidate| label(candidate).len()).max().unwrap_or(0).min(80);
-        format!("  {:width$}  {reason}", label(candidate))
+    pub(super) fn label(&self, candidate: &Candidate) -> String {
+        self.kernel.variants[candidate.index].label.clone()
     }
 
     #[cold]
@@ -270,34 +277,17 @@ impl Plan {
     }
 }
 
-/// The bits of a parameter's address or value that anything but a plain copy depends on.
-fn bits_read(param: usize, scope: &Scope, candidates: &[Candidate], info: &DeviceInfo) -> u64 {
-    let plans = || candidates.iter().map(|candidate| &candidate.plan);
-    let read = |register| {
-        let shapes = scope.constraints.iter().map(|constraint| &constraint.expected);
-        let formulas = plans().flat_map(VariantPlan::formulas).chain(shapes);
-        formulas.fold(0, |bits, formula| bits | formula.program.bits_read(register))
-    };
-    let is_mapped = |fill: &Fill| matches!(*fill, Fill::TensorMap { param: mapped, .. } if mapped == param);
-    match scope.inputs[param] {
-        Input::Buffer { .. } if plans().flat_map(|plan| &plan.fills).any(is_mapped) => u64::MAX,
-        Input::Buffer { address, .. } if plans().any(|plan| !plan.layout.descriptors.is_empty()) => {
-            read(address) | (info.profile.limits.storage_alignment - 1)
-        }
-        Input::Buffer { address: register, .. } | Input::Scalar { value: register, .. } => read(register),
-        Input::Word { .. } | Input::Bytes { .. } => 0,
-    }
-}
-
 #[cold]
 fn retain_in_capture(call: &Call<'_>, built: &Built, lane: &mut LaneState) -> Result<()> {
     let mut resources = call.buffers().map(|(buffer, _)| &*buffer.resource).chain([&built.resource]);
     resources.try_for_each(|resource| lane.queue()?.retain_in_capture(resource.keep.clone()))
 }
 
-fn find_gap(kernel: &Kernel, scope: &Scope, candidates: &[Candidate]) -> Option<String> {
+fn find_gap(kernel: &Kernel, Subject { scope, candidates, .. }: &Subject) -> Option<String> {
     let param = kernel.params.iter().zip(&scope.inputs).find_map(|(param, input)| match input {
-        Input::Buffer { rank: None, .. } | Input::Buffer { element: None, .. } => {
+        Input::Buffer(BufferInput { element, registers, .. })
+            if registers.listed.is_none() || *element == Wanted::Any =>
+        {
             Some(format!("the size of `{}`", param.name))
         }
         Input::Word { bytes: 8, .. } => Some(format!("the type of `{}`", param.name)),

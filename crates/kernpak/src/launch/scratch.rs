@@ -60,7 +60,6 @@ pub(super) fn lend(
     for (slot, &bytes) in slots.scratch.iter().zip(&*scratch_bytes) {
         let span = ring.span.part(ring.used, bytes);
         match slot.destination {
-            Destination::Nowhere => {}
             Destination::Storage { position, .. } => dispatch.storage[position] = span,
             Destination::Bytes { offset, bytes } => {
                 store(&mut dispatch.bytes[offset..offset + bytes], ring.address + ring.used)

@@ -1,201 +1,333 @@
-//! Checks arguments against the signature, and puts their values in registers.
+//! Checks a call against the signature, and puts its values in registers.
 
-use kernpak_package::plan::{Constraint, Input, Register, Registers, Scope};
-use kernpak_package::{DType, Number, Scalar};
+use kernpak_package::plan::{
+    Apart, BufferInput, BufferRegisters, Constraint, Element, Excuse, Input, Leading, Register, Registers,
+    Scope, Sort, Wanted,
+};
+use kernpak_package::{DType, Kernel, MAX_RANK, Number, Scalar};
 
 use super::Arg;
-use crate::layout::Form;
-use crate::{Buffer, Device};
+use super::bind::{bind_any, bind_scalar, ranks, resolve, settle, store_buffer};
+use crate::Device;
+use crate::layout::Traits;
+
+/// What a signature does not accept. Each holds a position in the list that it is named after.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Refusal {
+    Count,
+    Argument(usize),
+    Default(usize),
+    Leading(usize),
+    Constraint(usize),
+    Require(usize),
+    Apart(usize),
+}
 
 /// A signature, arranged so that the usual arguments take a comparison or two.
 pub(super) struct Signature {
+    /// In the order of binding: what sets a type variable comes before what needs it.
     params: Box<[Param]>,
-    /// Dimensions that must equal another value in the call.
-    equal: Box<[(Register, Register)]>,
-    other_constraints: Box<[Constraint]>,
+    /// Dimensions that must equal another value in the call, each with its constraint's position.
+    equal: Box<[(Register, Register, u32)]>,
+    /// The positions of the other constraints.
+    other_constraints: Box<[usize]>,
+    /// Whether there is nothing to work out or check besides arguments, `equal` and overlaps.
+    is_plain: bool,
 }
 
-pub(super) struct Param {
-    /// The form of a buffer that needs no further look, unless it is [`Form::NONE`].
-    form: Form,
-    /// The integers that need no further look: none, unless it is of an integer type.
-    integers: (i64, i64),
-    is_f32: bool,
-    register: Register,
+struct Param {
+    index: usize,
+    usual: Usual,
     input: Input,
+    omission: Omission,
+}
+
+/// The arguments that need no further look.
+enum Usual {
+    /// `variable` is the register of its type variable.
+    Buffer {
+        traits: Traits,
+        place: BufferRegisters,
+        variable: Option<Register>,
+    },
+    Integer {
+        least: i64,
+        greatest: i64,
+        register: Register,
+    },
+    F32(Register),
+    None,
+}
+
+/// What it means to leave an argument out.
+#[derive(Clone, Copy)]
+enum Omission {
+    Refused,
+    Absent,
+    /// A type, which the other arguments must agree with.
+    Constant(Register, i64),
+    /// It is worked out once the given arguments are in place.
+    Computed,
 }
 
 impl Signature {
-    pub fn new(scope: &Scope) -> Self {
-        let as_pair = |constraint: &Constraint| {
-            Some((constraint.found, constraint.expected.program.as_register()?))
-                .filter(|_| constraint.stride_of.is_none())
+    pub fn new(kernel: &Kernel, scope: &Scope) -> Self {
+        let mut params: Box<[_]> =
+            (0..scope.inputs.len()).map(|index| Param::new(index, kernel, scope)).collect();
+        params.sort_by_key(|param| match param.input {
+            Input::Type { .. } => 0,
+            Input::Generic { .. } => 2,
+            _ => 1,
+        });
+        let constraints = || scope.shapes.constraints.iter().enumerate();
+        let as_pair = |(index, constraint): (usize, &Constraint)| {
+            let is_strict = constraint.excuse == Excuse::None && !constraint.buffer.optional;
+            Some((constraint.found, constraint.expected.program.as_register()?, index as u32))
+                .filter(|_| is_strict)
         };
+        let other_constraints: Box<[_]> =
+            constraints().filter(|item| as_pair(*item).is_none()).map(|item| item.0).collect();
+        let extras = [
+            scope.types.variables.len(),
+            scope.defaults.len(),
+            scope.shapes.merged.len(),
+            scope.shapes.leading.len(),
+            scope.require.len(),
+            other_constraints.len(),
+        ];
         Self {
-            params: scope.inputs.iter().map(Param::new).collect(),
-            equal: scope.constraints.iter().filter_map(as_pair).collect(),
-            other_constraints: scope
-                .constraints
-                .iter()
-                .filter(|constraint| as_pair(constraint).is_none())
-                .cloned()
-                .collect(),
+            params,
+            equal: constraints().filter_map(as_pair).collect(),
+            other_constraints,
+            is_plain: extras == [0; _],
         }
     }
 
-    /// Whether `args` suit the signature. If so, `registers` now describe them.
+    /// Makes `registers` describe `args`, if those suit the signature.
     #[inline(always)]
-    pub fn bind(&self, args: &[Arg<'_>], device: &Device, registers: &mut Registers) -> bool {
-        args.len() == self.params.len()
-            && self.params.iter().zip(args).all(|(param, arg)| param.bind(arg, device, registers))
-            && self.equal.iter().all(|(a, b)| registers.get(*a) == registers.get(*b))
-            && (self.other_constraints.is_empty() || self.other_constraints_hold(registers))
+    pub fn bind(
+        &self,
+        args: &[Arg<'_>],
+        scope: &Scope,
+        device: &Device,
+        registers: &mut Registers,
+    ) -> Result<(), Refusal> {
+        if args.len() > self.params.len() {
+            return Err(Refusal::Count);
+        }
+        scope.types.variables.iter().for_each(|variable| registers.set(variable.register, Element::UNSET.0));
+        for param in &self.params {
+            if !param.bind(Arg::at(args, param.index), scope, device, registers) {
+                return Err(Refusal::Argument(param.index));
+            }
+        }
+        if !self.is_plain {
+            complete(args, scope, registers)?;
+        }
+        if let Some((.., index)) = self.equal.iter().find(|(a, b, _)| registers.get(*a) != registers.get(*b))
+        {
+            return Err(Refusal::Constraint(*index as usize));
+        }
+        if !self.is_plain {
+            self.check_the_rest(scope, registers)?;
+        }
+        scope
+            .apart
+            .iter()
+            .position(|pair| !are_apart(pair, args))
+            .map_or(Ok(()), |index| Err(Refusal::Apart(index)))
     }
 
+    /// `require` goes before computed shapes, since `k % 32 == 0` says more than a wrong `k / 32`.
     #[inline(never)]
-    fn other_constraints_hold(&self, registers: &mut Registers) -> bool {
-        self.other_constraints.iter().all(|constraint| holds(constraint, registers))
+    fn check_the_rest(&self, scope: &Scope, registers: &mut Registers) -> Result<(), Refusal> {
+        if let Some(index) = scope.shapes.leading.iter().position(|leading| !agrees(leading, registers)) {
+            return Err(Refusal::Leading(index));
+        }
+        if let Some(index) =
+            scope.require.iter().position(|condition| condition.program.run(registers) != Ok(1))
+        {
+            return Err(Refusal::Require(index));
+        }
+        let mut others = self.other_constraints.iter();
+        let broken = others.find(|index| !holds(&scope.shapes.constraints[**index], registers));
+        broken.map_or(Ok(()), |index| Err(Refusal::Constraint(*index)))
+    }
+}
+
+/// Works out what no argument has given.
+#[inline(never)]
+fn complete(args: &[Arg<'_>], scope: &Scope, registers: &mut Registers) -> Result<(), Refusal> {
+    (0..scope.types.variables.len()).for_each(|variable| _ = settle(variable, scope, registers));
+    for (symbol, sources) in &scope.shapes.merged {
+        registers.set(*symbol, sources.iter().map(|source| registers.get(*source)).max().unwrap_or(0));
+    }
+    for (position, (param, formula, sort)) in scope.defaults.iter().enumerate() {
+        if !matches!(Arg::at(args, *param), Arg::Default) {
+            continue;
+        }
+        let value = formula.program.run(registers).map_err(|_| Refusal::Default(position))?;
+        match resolve(scope.inputs[*param], scope, registers) {
+            Input::Scalar { dtype, value: register }
+                if bind_scalar(number(value, *sort), dtype, register, registers) => {}
+            Input::Text { value: register, .. } | Input::Type { value: register, .. } => {
+                registers.set(register, value)
+            }
+            _ => return Err(Refusal::Default(position)),
+        }
+    }
+    Ok(())
+}
+
+/// What a program's result stands for.
+pub(super) fn number(value: i64, sort: Sort) -> Number {
+    match sort {
+        Sort::Float => Number::Float(f64::from_bits(value as u64)),
+        Sort::Bool => Number::Bool(value != 0),
+        _ => Number::Int(value),
     }
 }
 
 impl Param {
-    fn new(input: &Input) -> Self {
-        let other = Self {
-            form: Form::NONE,
-            integers: (1, 0),
-            is_f32: false,
-            register: Register::FIRST_UNUSED,
-
-            input: *input,
-        };
-        match *input {
-            Input::Scalar { dtype, value } if dtype.is_float() => {
-                Self { is_f32: dtype == DType::F32, register: value, ..other }
+    fn new(index: usize, kernel: &Kernel, scope: &Scope) -> Self {
+        let input = scope.inputs[index];
+        let usual = match input {
+            Input::Scalar { dtype: DType::F32, value } => Usual::F32(value),
+            Input::Scalar { dtype, value } if !dtype.is_float() => {
+                Usual::Integer { least: dtype.range().0, greatest: dtype.range().1, register: value }
             }
-            Input::Scalar { dtype, value } => Self { integers: dtype.range(), register: value, ..other },
-            Input::Buffer {
-                element: Some(dtype), rank: Some(rank @ ..=2), strided: false, address, ..
-            } => Self { form: Form::new(dtype, rank, true), register: address, ..other },
-            _ => other,
-        }
+            Input::Buffer(buffer) => Usual::buffer(&buffer, scope),
+            _ => Usual::None,
+        };
+        let default = scope.defaults.iter().find(|(param, ..)| *param == index);
+        let omission = match (input, default.map(|(_, formula, _)| formula.program.as_constant())) {
+            (Input::Type { value, .. }, Some(Some(element))) => Omission::Constant(value, element),
+            (_, Some(_)) => Omission::Computed,
+            _ if kernel.params[index].is_optional() => Omission::Absent,
+            _ => Omission::Refused,
+        };
+        Self { index, usual, input, omission }
     }
 
     #[inline(always)]
-    fn bind(&self, arg: &Arg<'_>, device: &Device, registers: &mut Registers) -> bool {
-        match *arg {
-            Arg::Buffer(buffer) if buffer.layout.form == self.form && buffer.device() == device => {
-                let [rows, columns] = buffer.layout.first_two_sizes();
-                registers.set_all(
-                    self.register,
-                    &[buffer.address as i64, buffer.layout.count as i64, rows, columns],
-                );
-                true
+    fn bind(&self, arg: &Arg<'_>, scope: &Scope, device: &Device, registers: &mut Registers) -> bool {
+        match (&self.usual, *arg) {
+            (&Usual::Buffer { traits, place, variable }, Arg::Buffer(buffer))
+                if traits.admits(&buffer.layout) && buffer.device() == device =>
+            {
+                let layout = &buffer.layout;
+                let head = [buffer.address as i64, layout.count as i64, layout.rank.into()];
+                store_buffer(place, head, &layout.axes, registers);
+                variable.is_none_or(|variable| match Element(registers.get(variable)) {
+                    Element::UNSET => {
+                        registers.set(variable, layout.element.0);
+                        true
+                    }
+                    element => element == layout.element,
+                })
             }
             // A slot takes a register's low bytes, which for an integer are its bits in any type that holds it.
-            Arg::Scalar(Scalar { number: Number::Int(value), .. })
-                if (self.integers.0..=self.integers.1).contains(&value) =>
-            {
-                registers.set_all(self.register, &[value, value]);
+            (
+                &Usual::Integer { least, greatest, register },
+                Arg::Scalar(Scalar { number: Number::Int(value), .. }),
+            ) if (least..=greatest).contains(&value) => {
+                registers.set_all(register, &[value, value]);
                 true
             }
-            Arg::Scalar(Scalar { number: Number::Float(value), .. })
-                if self.is_f32 && value.abs() <= f32::MAX.into() =>
+            (&Usual::F32(register), Arg::Scalar(Scalar { number: Number::Float(value), .. }))
+                if value.abs() <= f32::MAX.into() =>
             {
                 let rounded = value as f32;
-                registers
-                    .set_all(self.register, &[f64::from(rounded).to_bits() as i64, rounded.to_bits().into()]);
+                registers.set_all(register, &[f64::from(rounded).to_bits() as i64, rounded.to_bits().into()]);
                 true
             }
-            _ => bind_any(&self.input, arg, device, registers),
+            (_, Arg::Default) => self.omit(scope, device, registers),
+            _ => bind_any(&self.input, arg, scope, device, registers),
         }
     }
-}
 
-/// The register whose low bytes a slot gets when it is given the argument as it is.
-pub(super) fn value_register(input: &Input) -> Option<Register> {
-    match *input {
-        Input::Scalar { value, .. } => Some(value.plus(1)),
-        Input::Buffer { address: register, .. } | Input::Word { bits: register, .. } => Some(register),
-        Input::Bytes { .. } => None,
+    fn omit(&self, scope: &Scope, device: &Device, registers: &mut Registers) -> bool {
+        match self.omission {
+            Omission::Refused => return false,
+            Omission::Absent => return bind_any(&self.input, &Arg::None, scope, device, registers),
+            Omission::Constant(register, value) => registers.set(register, value),
+            Omission::Computed => {}
+        }
+        true
     }
 }
 
-pub(super) fn holds(constraint: &Constraint, registers: &mut Registers) -> bool {
-    constraint.expected.program.run(registers) == Ok(registers.get(constraint.found))
-        || constraint.stride_of.is_some_and(|size| registers.get(size) <= 1)
+impl Usual {
+    fn buffer(input: &BufferInput, scope: &Scope) -> Self {
+        let variable = match input.element {
+            Wanted::Variable(variable) => Some(&scope.types.variables[usize::from(variable)]),
+            _ => None,
+        };
+        let elements = match (&input.element, variable) {
+            (_, Some(variable)) => &variable.choices[..],
+            (Wanted::One(element), _) => std::slice::from_ref(element),
+            _ => &[],
+        };
+        // Bytes may stand for blocks, and a broadcast changes strides.
+        let is_as_given = !input.broadcast && elements.iter().all(|element| element.as_opaque().is_none());
+        let traits = Traits::new(
+            elements.iter().flat_map(|element| element.dtype()),
+            ranks(input),
+            input.registers.strided,
+        );
+        let (traits, variable) =
+            (if is_as_given { traits } else { Traits::NONE }, variable.map(|variable| variable.register));
+        Self::Buffer { traits, place: input.registers, variable }
+    }
+}
+
+fn holds(constraint: &Constraint, registers: &mut Registers) -> bool {
+    let found = registers.get(constraint.found);
+    registers.get(constraint.buffer.rank()) < 0
+        || constraint.expected.program.run(registers) == Ok(found)
+        || match constraint.excuse {
+            Excuse::None => false,
+            Excuse::Stretched => found == 1,
+            Excuse::Unused(size) => registers.get(size) <= 1,
+        }
+}
+
+/// How many axes a buffer lists, and how many `...` stands for. A broadcast or absent one may have too few.
+pub(super) fn split_rank(buffer: BufferRegisters, registers: &Registers) -> (usize, i64) {
+    let listed = buffer.listed.unwrap_or(0);
+    (listed.into(), registers.get(buffer.rank()) - i64::from(listed))
+}
+
+fn agrees(
+    &Leading { buffer: BufferInput { registers: ours, broadcast, .. }, owner_registers: theirs, .. }: &Leading,
+    registers: &Registers,
+) -> bool {
+    let ((our_listed, our_count), (their_listed, count)) =
+        (split_rank(ours, registers), split_rank(theirs, registers));
+    let axis_agrees = |axis: usize| {
+        let size = registers.get(ours.size(our_listed + axis));
+        size == registers.get(theirs.size(their_listed + axis)) || broadcast && size == 1
+    };
+    registers.get(ours.rank()) < 0
+        || (our_count == count || broadcast && our_count < count)
+            && (1..=our_count.clamp(0, MAX_RANK as i64) as usize).all(axis_agrees)
+}
+
+/// This depends on whole addresses, so it is asked again of a call whose form is known.
+#[inline(always)]
+pub(super) fn are_apart(pair: &Apart, args: &[Arg<'_>]) -> bool {
+    match (args.get(usize::from(pair.written)), args.get(usize::from(pair.other))) {
+        (Some(Arg::Buffer(written)), Some(Arg::Buffer(other))) if written.span.overlaps(other.span) => {
+            interleave(pair, written, other)
+        }
+        _ => true,
+    }
 }
 
 #[inline(never)]
-pub(super) fn bind_any(input: &Input, arg: &Arg<'_>, device: &Device, registers: &mut Registers) -> bool {
-    match (*input, arg) {
-        (Input::Buffer { element, rank, strided, address, .. }, Arg::Buffer(buffer)) => {
-            let layout = &buffer.layout;
-            let suits = buffer.device() == device
-                && element.is_none_or(|element| element == layout.dtype)
-                && rank.is_none_or(|rank| rank == layout.rank)
-                && (layout.dense || strided);
-            if suits {
-                bind_buffer(buffer, rank.is_some(), strided, address, registers);
-            }
-            suits
-        }
-        (Input::Buffer { rank: None, address, .. }, Arg::None) => {
-            registers.set_all(address, &[0, 0]);
-            true
-        }
-        (Input::Scalar { dtype, value }, Arg::Scalar(scalar)) => {
-            bind_scalar(scalar.number, dtype, value, registers)
-        }
-        (Input::Word { bytes, integer, bits }, _) => {
-            word(bytes, integer, arg, device).map(|word| registers.set(bits, word as i64)).is_some()
-        }
-        (Input::Bytes { bytes }, Arg::Bytes(given)) => given.len() == bytes as usize,
-        _ => false,
+fn interleave(pair: &Apart, written: &crate::Buffer, other: &crate::Buffer) -> bool {
+    if pair.written == pair.other {
+        return !written.layout.overlaps_itself();
     }
-}
-
-#[inline]
-fn bind_buffer(buffer: &Buffer, shaped: bool, strided: bool, address: Register, registers: &mut Registers) {
-    let (shape, strides) = (buffer.layout.shape(), buffer.layout.strides());
-    registers.set_all(address, &[buffer.address as i64, buffer.layout.count as i64]);
-    for axis in 0..if shaped { shape.len() } else { 0 } {
-        registers.set(address.plus(2 + axis), shape[axis] as i64);
-        if strided {
-            registers.set(address.plus(2 + shape.len() + axis), strides[axis] as i64);
-        }
-    }
-}
-
-fn bind_scalar(number: Number, dtype: DType, register: Register, registers: &mut Registers) -> bool {
-    let Some(bits) = number.encode(dtype) else { return false };
-    // Expressions see a float as the kernel will, after rounding to its type.
-    let value = match (dtype, number) {
-        _ if dtype.is_float() => Number::decode(bits, dtype).as_f64().to_bits() as i64,
-        (_, Number::Int(value)) => value,
-        _ => bits as i64,
-    };
-    registers.set_all(register, &[value, if dtype.is_float() { bits as i64 } else { value }]);
-    true
-}
-
-fn word(bytes: u32, integer: bool, arg: &Arg<'_>, device: &Device) -> Option<u64> {
-    match arg {
-        Arg::Buffer(buffer)
-            if bytes == 8 && buffer.is_dense() && buffer.addressable && buffer.device() == device =>
-        {
-            Some(buffer.address)
-        }
-        Arg::None if bytes == 8 => Some(0),
-        Arg::Bytes(given) if given.len() == bytes as usize => {
-            Some(given.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
-        }
-        Arg::Scalar(Scalar { number, .. }) if integer => {
-            [true, false].into_iter().find_map(|signed| number.encode(DType::integer(bytes, signed)?))
-        }
-        Arg::Scalar(Scalar { number: Number::Bool(value), .. }) if bytes == 1 => Some((*value).into()),
-        Arg::Scalar(Scalar { number, dtype: Some(dtype), .. }) if dtype.bytes() == bytes => {
-            number.encode(*dtype)
-        }
-        _ => None,
-    }
+    pair.in_place && written.is_same_view(other) || !written.shares_bytes_with(other)
 }

@@ -150,7 +150,7 @@ impl Pipeline {
             .name(&name)
             .specialization_info(&constants);
         let mut required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
-        if let Some(size) = request.variant.subgroup_size {
+        if let Some(size) = request.fit.subgroup_size {
             if physical.names.contains("computeFullSubgroups") && block[0].is_multiple_of(size) {
                 stage.flags = vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
             }

@@ -1,110 +1,16 @@
-//! Which of a kernel's images a device can run, and why not the others.
+//! Whether one image suits a device, for one case of its variant.
 
-use std::cmp::Reverse;
-use std::fmt;
-
-use crate::contract::ContractError;
-use crate::model::{Backend, Code, Format, Kernel, Place, Portability, Sm, Target, Variant, Version};
+use super::Fit;
+use crate::model::{Backend, Code, Format, Place, Portability, Sm, Target, Variant, Version};
 use crate::plan::{Fill, Formula, Scope, VariantPlan, volume};
 use crate::profile::{PROPERTIES, Profile};
 
-/// The verdict on each image of a kernel for one device, in the order that a launch tries them.
-///
-/// It displays as a table, one image a line.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Choice {
-    /// The verdicts.
-    pub verdicts: Vec<Verdict>,
-}
-
-/// Whether one image of one variant suits a device.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Verdict {
-    /// The variant's label.
-    pub label: String,
-    /// The positions of the variant in its kernel and of the code in that variant. A variant that
-    /// this release cannot read has none.
-    pub position: Option<(usize, usize)>,
-    /// The image's target and format, as in `sm_90 cubin`.
-    pub image: String,
-    /// How it would be built, or why it is passed over.
-    pub outcome: Result<Fit, String>,
-}
-
-/// What follows from running some code on a device.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Fit {
-    /// The work-group size, unless each call decides it.
-    pub block: Option<[u32; 3]>,
-    /// The specialization constants to set: each id with its value's bits.
-    pub constants: Vec<(u32, u64)>,
-    /// Whether guards remain that only a call can decide.
-    pub guarded: bool,
-}
-
-impl Choice {
-    /// Judges every image of `kernel` for `device`.
-    pub fn new(kernel: &Kernel, device: &Profile) -> Result<Self, ContractError> {
-        let scope = Scope::new(kernel, Some(device))?;
-        let mut verdicts = Vec::new();
-        for (index, variant) in kernel.variants.iter().enumerate() {
-            let plan = VariantPlan::new(kernel, index, &scope)?;
-            let mut images: Vec<_> = variant.code.iter().enumerate().collect();
-            // Machine code needs no compiling, and the newest target uses the most of the device.
-            images.sort_by_key(|(_, code)| (code.format != Format::Cubin, Reverse(code.target)));
-            verdicts.extend(images.into_iter().map(|(position, code)| Verdict {
-                label: variant.label.clone(),
-                position: Some((index, position)),
-                image: format!("{} {}", code.target, code.format),
-                outcome: Judge { variant, plan: &plan, code, device }.fit(),
-            }));
-        }
-        verdicts.extend(kernel.foreign.iter().map(|variant| Verdict {
-            label: variant.label.clone(),
-            position: None,
-            image: "unknown".into(),
-            outcome: Err(format!("needs the feature `{}` of a later kernpak", variant.feature)),
-        }));
-        Ok(Self { verdicts })
-    }
-
-    /// The labels between which a launch must choose, because several variants fit and nothing
-    /// says that they are interchangeable. Empty if there is no such doubt.
-    pub fn ambiguous(&self, kernel: &Kernel) -> Vec<&str> {
-        let is_distinct = |verdict: &&Verdict| {
-            verdict
-                .position
-                .and_then(|(index, _)| kernel.variants.get(index))
-                .is_some_and(|variant| variant.distinct)
-        };
-        let fitting = self.verdicts.iter().filter(|verdict| verdict.outcome.is_ok());
-        let mut labels: Vec<_> = fitting.filter(is_distinct).map(|verdict| verdict.label.as_str()).collect();
-        labels.dedup();
-        if labels.len() > 1 { labels } else { Vec::new() }
-    }
-}
-
-impl fmt::Display for Choice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let widest =
-            |width: fn(&Verdict) -> usize| self.verdicts.iter().map(width).max().unwrap_or(0).min(80);
-        let (labels, images) = (widest(|verdict| verdict.label.len()), widest(|verdict| verdict.image.len()));
-        for (row, Verdict { label, image, outcome, .. }) in self.verdicts.iter().enumerate() {
-            let outcome = outcome.as_ref().err().map_or("fits", String::as_str);
-            write!(f, "{}  {label:labels$}  {image:images$}  {outcome}", if row == 0 { "" } else { "\n" })?;
-        }
-        Ok(())
-    }
-}
-
-struct Judge<'a> {
-    variant: &'a Variant,
-    plan: &'a VariantPlan,
-    code: &'a Code,
-    device: &'a Profile,
+pub(super) struct Judge<'a> {
+    pub scope: &'a Scope,
+    pub variant: &'a Variant,
+    pub plan: &'a VariantPlan,
+    pub code: &'a Code,
+    pub device: &'a Profile,
 }
 
 type Judged<T = ()> = Result<T, String>;
@@ -119,44 +25,28 @@ fn within(needed: u64, available: impl Into<u64>, what: &str) -> Judged {
 }
 
 impl Judge<'_> {
-    fn fit(&self) -> Judged<Fit> {
-        self.check_target()?;
+    pub fn fit(&self) -> Judged<Fit> {
         self.check_features()?;
         self.check_slots()?;
         self.check_properties()?;
-        if let Some(guard) = self.plan.guards.iter().find(|guard| guard.program.as_constant() == Some(0)) {
-            return Err(format!("needs `{}`", guard.source));
-        }
         let dynamic = self.plan.shared.as_ref().and_then(|bytes| bytes.program.as_constant()).unwrap_or(0);
         let shared = self.code.entry.needs.shared_bytes.saturating_add(dynamic.max(0) as u64);
         within(shared, self.device.limits.shared_bytes, "bytes of shared memory")?;
         self.check_cluster()?;
         let mut constants = self.constants()?;
         let block = self.block(&mut constants)?;
-        self.check_subgroups(block)?;
+        self.variant.subgroup_size.map_or(Ok(()), |size| self.check_subgroups(size, block))?;
         let guarded = self.plan.guards.iter().any(|guard| guard.program.as_constant().is_none());
-        Ok(Fit { block, constants, guarded })
+        Ok(Fit { block, constants, subgroup_size: self.subgroup_size(block), guarded })
     }
 
-    fn check_target(&self) -> Judged {
-        match (self.code.target, self.device.target) {
-            (Target::Cuda(built), Target::Cuda(device)) => {
-                check_architecture(built, self.code.format, device.capability)?
-            }
-            (Target::Vulkan(built), Target::Vulkan(device)) if built > device => {
-                return Err(format!("needs Vulkan {built}; the device has {device}"));
-            }
-            (Target::Vulkan(_), Target::Vulkan(_)) => {}
-            (built, _) => return Err(format!("is for the {} back end", built.backend())),
-        }
-        let needs = &self.code.entry.needs;
-        match (needs.driver, self.device.driver) {
-            (Some(needed), Some(driver)) if needed > driver => {
-                let isa = needs.isa.map(|isa| format!("is PTX {isa}, which ")).unwrap_or_default();
-                Err(format!("{isa}needs a CUDA {needed} driver; this one is {driver}"))
-            }
-            _ => Ok(()),
-        }
+    /// Some drivers pick a subgroup size for each shader, so code that was built for the usual one asks for it.
+    fn subgroup_size(&self, block: Option<[u32; 3]>) -> Option<u32> {
+        let mut built_in =
+            self.plan.spec.iter().map(|(.., formula)| formula).chain(self.plan.block.iter().flatten());
+        let is_assumed = built_in.any(|formula| formula.names().contains(&"device.subgroup_size"));
+        let can_ask = |size: &u32| self.check_subgroups(*size, block).is_ok();
+        self.variant.subgroup_size.or(self.device.subgroup_size.filter(|size| is_assumed && can_ask(size)))
     }
 
     fn check_features(&self) -> Judged {
@@ -188,9 +78,9 @@ impl Judge<'_> {
         }
         within(uniforms, limits.uniform_blocks, "uniform blocks")?;
         within(layout.descriptors.len() as u64 - uniforms, limits.storage_buffers, "storage buffers")?;
-        let passes_address = self.variant.slots.iter().zip(&self.plan.fills).any(|(slot, fill)| {
-            matches!(slot.place, Place::Push { .. } | Place::Uniform { .. })
-                && matches!(fill, Fill::Buffer { .. } | Fill::Scratch { .. })
+        let passes_address = self.plan.fills.iter().any(|filling| {
+            matches!(self.variant.slots[filling.slot].place, Place::Push { .. } | Place::Uniform { .. })
+                && matches!(filling.fill, Fill::Buffer { .. } | Fill::Scratch { .. })
         });
         let lacks = |feature| self.device.features.as_ref().is_some_and(|offered| !offered.contains(feature));
         if passes_address && lacks("PhysicalStorageBufferAddresses") {
@@ -204,7 +94,7 @@ impl Judge<'_> {
         if self.device.name.is_none() {
             return Ok(());
         }
-        let mut names = self.plan.formulas().flat_map(|formula| formula.source.names());
+        let mut names = self.plan.formulas().chain(self.scope.formulas()).flat_map(Formula::names);
         match names.find(|name| PROPERTIES.contains(name) && self.device.property(name).is_none()) {
             Some(name) => Err(format!("needs `{name}`, which the device does not report")),
             None => Ok(()),
@@ -222,7 +112,7 @@ impl Judge<'_> {
 
     fn constants(&self) -> Judged<Vec<(u32, u64)>> {
         let mut constants = Vec::new();
-        for (id, dtype, Formula { program, source }) in &self.plan.spec {
+        for (id, dtype, Formula { program, source, .. }) in &self.plan.spec {
             // A profile with no product behind it may not know the property that this reads.
             if self.device.name.is_some() || program.as_constant().is_some() {
                 let value =
@@ -264,8 +154,7 @@ impl Judge<'_> {
         Ok(Some(block))
     }
 
-    fn check_subgroups(&self, block: Option<[u32; 3]>) -> Judged {
-        let Some(size) = self.variant.subgroup_size else { return Ok(()) };
+    fn check_subgroups(&self, size: u32, block: Option<[u32; 3]>) -> Judged {
         if !self.device.subgroup_sizes.contains(&size) {
             let offered: Vec<_> = self.device.subgroup_sizes.iter().map(u32::to_string).collect();
             let offered = if offered.is_empty() { "no fixed size".into() } else { offered.join(", ") };
@@ -281,7 +170,28 @@ fn constant_axes(axes: &[Formula; 3]) -> Option<[u32; 3]> {
     Some([x?, y?, z?])
 }
 
-fn check_architecture(built: Sm, format: Format, device: Version) -> Judged {
+pub(super) fn check_target(code: &Code, device: &Profile) -> Judged {
+    match (code.target, device.target) {
+        (Target::Cuda(built), Target::Cuda(device)) => {
+            check_architecture(built, code.format, device.capability)?
+        }
+        (Target::Vulkan(built), Target::Vulkan(device)) if built > device => {
+            return Err(format!("needs Vulkan {built}; the device has {device}"));
+        }
+        (Target::Vulkan(_), Target::Vulkan(_)) => {}
+        (built, _) => return Err(format!("is for the {} back end", built.backend())),
+    }
+    let needs = &code.entry.needs;
+    match (needs.driver, device.driver) {
+        (Some(needed), Some(driver)) if needed > driver => {
+            let isa = needs.isa.map(|isa| format!("is PTX {isa}, which ")).unwrap_or_default();
+            Err(format!("{isa}needs a CUDA {needed} driver; this one is {driver}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn check_architecture(built: Sm, format: Format, device: Version) -> Judged {
     let from = built.capability;
     let same_major = device.major == from.major && device >= from;
     // 10.1 is a family of its own, which CUDA 13 renumbered to 11.0.

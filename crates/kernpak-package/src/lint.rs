@@ -1,0 +1,209 @@
+//! What is legal in a contract but can hardly be meant.
+
+use crate::choice::check_architecture;
+use crate::contract::{ContractError, Part};
+use crate::model::{Code, Format, Kernel, Place, Portability, Target, Variant};
+use crate::plan::{Condition, Fill, Formula, Input, KernelPlan, Scope, VariantPlan};
+
+/// Every device of each back end has this much, so needing it rules none out.
+const ANY_SHARED_BYTES: u64 = 16 << 10;
+const ANY_THREADS: i64 = 256;
+/// Each case is compared with every earlier one.
+const MOST_CASES: usize = 4096;
+
+impl Kernel {
+    /// Points out each variant that no call gets on any device, and each shader that cannot tell an
+    /// absent buffer from a real one. It says nothing where it is in doubt, or of a kernel that is not valid.
+    pub fn warnings(&self) -> Vec<ContractError> {
+        let Ok(KernelPlan { scope, variants }) = KernelPlan::new(self, None) else { return Vec::new() };
+        let (mut warnings, mut earlier) = (Vec::new(), Vec::<Case<'_>>::new());
+        for (index, (variant, plans)) in self.variants.iter().zip(&variants).enumerate() {
+            let mut warn =
+                |part, message| warnings.push(ContractError::new(part, message).within(self, Some(index)));
+            let cases: Vec<_> = plans.iter().flatten().map(|plan| Case::new(variant, plan)).collect();
+            let reason = match plans {
+                Err(guard) => Some(format!("`{guard}` holds for none of its calls")),
+                Ok(_) if earlier.len() > MOST_CASES => None,
+                Ok(_) => why_unreachable(&cases, &earlier, &scope),
+            };
+            reason
+                .into_iter()
+                .for_each(|reason| warn(Part::Whole, format!("it can never be chosen: {reason}")));
+            if let Some((slot, param)) = cases.iter().find_map(|case| case.blind_slot(&scope)) {
+                let name = &self.params[param].name;
+                let advice = format!("pass `present({name})` to it, or guard it with that");
+                warn(Part::Arg(slot), format!("nothing tells the shader when `{name}` is absent; {advice}"));
+            }
+            earlier.extend(cases);
+        }
+        warnings
+    }
+}
+
+fn why_unreachable(cases: &[Case<'_>], earlier: &[Case<'_>], scope: &Scope) -> Option<String> {
+    let required = conditions(&scope.require);
+    let mut takers: Vec<&str> = Vec::new();
+    for case in cases {
+        let known: Vec<_> = case.guards.iter().chain(&required).collect();
+        if known.iter().any(|condition| possible(condition, &known).is_empty()) {
+            continue;
+        }
+        let takes_calls = |rival: &&Case<'_>| {
+            rival.asks_no_more_than(case) && rival.guards.iter().all(|guard| is_implied(guard, &known))
+        };
+        let rivals: Vec<_> = earlier.iter().filter(takes_calls).collect();
+        for code in &case.variant.code {
+            let runs_there =
+                |rival: &&&Case<'_>| rival.variant.code.iter().any(|own| runs_wherever(own, code));
+            let label = rivals.iter().find(runs_there)?.variant.label.as_str();
+            takers.extend(Some(label).filter(|label| !takers.contains(label)));
+        }
+    }
+    Some(match takers[..] {
+        [] => "no call meets all its guards and the kernel's `require`".into(),
+        [only] => format!("`{only}` comes first and takes every call that it would"),
+        _ => format!("`{}` come first and take every call that it would", takers.join("`, `")),
+    })
+}
+
+struct Case<'a> {
+    variant: &'a Variant,
+    plan: &'a VariantPlan,
+    guards: Vec<Guard<'a>>,
+}
+
+struct Guard<'a> {
+    condition: Condition,
+    /// The device properties that it reads, which its program does not tell apart.
+    properties: Vec<&'a str>,
+}
+
+fn conditions(formulas: &[Formula]) -> Vec<Guard<'_>> {
+    let open = formulas.iter().filter(|formula| formula.program.as_constant().is_none());
+    let guards = open.map(|formula| {
+        let mut properties = formula.names();
+        properties.retain(|name| name.starts_with("device."));
+        if properties.len() > 1 {
+            properties.push(formula.source.as_str());
+        }
+        Guard { condition: Condition::new(&formula.program), properties }
+    });
+    guards.collect()
+}
+
+impl Guard<'_> {
+    fn has_same_value(&self, other: &Self) -> bool {
+        self.condition.value == other.condition.value && self.properties == other.properties
+    }
+}
+
+/// A value from each stretch of those that `subject` looks at, where all of `known` can hold.
+fn possible(subject: &Guard<'_>, known: &[&Guard<'_>]) -> Vec<i64> {
+    let alike = known.iter().filter(|guard| guard.has_same_value(subject));
+    let alike: Vec<_> =
+        alike.map(|guard| &guard.condition).filter(|c| c.mask == subject.condition.mask).collect();
+    let edges = alike.iter().copied().chain([&subject.condition]).flat_map(Condition::edges);
+    edges.filter(|bits| alike.iter().all(|condition| condition.accepts(*bits))).collect()
+}
+
+fn is_implied(guard: &Guard<'_>, known: &[&Guard<'_>]) -> bool {
+    let wanted = &guard.condition;
+    // A multiple of 16 is one of 4, and so is 64 itself.
+    let settles_bits = |other: &&Guard<'_>| {
+        let [value, next] = other.condition.edges();
+        other.has_same_value(guard)
+            && value.wrapping_add(1) == next
+            && wanted.mask & !other.condition.mask == 0
+            && wanted.accepts(value & wanted.mask)
+    };
+    known.iter().any(settles_bits) || possible(guard, known).into_iter().all(|bits| wanted.accepts(bits))
+}
+
+impl<'a> Case<'a> {
+    fn new(variant: &'a Variant, plan: &'a VariantPlan) -> Self {
+        Self { variant, plan, guards: conditions(&plan.guards) }
+    }
+
+    /// Whether no device or call can be too small for this case and yet suit `later`. Grids are left
+    /// out: they nearly always differ, and nearly never reach a limit.
+    fn asks_no_more_than(&self, later: &Self) -> bool {
+        let (ours, theirs) = (self.variant, later.variant);
+        let is_within = |amount: fn(&Self) -> Option<i64>, any: i64| {
+            amount(self).is_some_and(|needed| needed <= amount(later).unwrap_or(0).max(any))
+        };
+        let has_map = self.plan.fills.iter().any(|filling| matches!(filling.fill, Fill::TensorMap { .. }));
+        let properties = |case: &Self| -> Vec<&'a str> {
+            let names = case.plan.formulas().flat_map(Formula::names);
+            names.filter(|name| *name == "device.multiprocessors").collect()
+        };
+        let (layout, other) = (&self.plan.layout, &later.plan.layout);
+        !(ours.distinct || theirs.distinct || has_map)
+            && (ours.cluster.is_none() && !ours.cooperative)
+            && (ours.grid.is_some() || theirs.grid.is_none())
+            && ours.subgroup_size.is_none_or(|size| theirs.subgroup_size == Some(size))
+            && (properties(self).is_empty() || !properties(later).is_empty())
+            && layout.direct_bytes <= other.direct_bytes.max(128)
+            && (layout.descriptors.is_empty() || !other.descriptors.is_empty())
+            && is_within(Self::threads, ANY_THREADS)
+            && (ours.shared == theirs.shared || is_within(Self::shared_bytes, ANY_SHARED_BYTES as i64))
+            && self.plan.spec.iter().map(|(id, _, formula)| (id, &formula.program)).all(|(id, program)| {
+                // A constant may size shared memory, which only the driver can weigh.
+                ours.code != theirs.code
+                    || later.plan.spec.iter().any(|(own, _, f)| own == id && f.program == *program)
+            })
+    }
+
+    fn threads(&self) -> Option<i64> {
+        match (&self.plan.block, self.variant.code.first()?.entry.block) {
+            (Some(axes), _) => {
+                axes.iter().try_fold(1_i64, |all, axis| all.checked_mul(axis.program.as_constant()?))
+            }
+            (None, block) => block.map_or(Some(1), |block| crate::plan::volume(block).try_into().ok()),
+        }
+    }
+
+    fn shared_bytes(&self) -> Option<i64> {
+        self.plan.shared.as_ref().map_or(Some(0), |bytes| bytes.program.as_constant())
+    }
+
+    /// A descriptor, and the optional buffer that it gets, if no expression looks at that buffer.
+    fn blind_slot(&self, scope: &Scope) -> Option<(usize, usize)> {
+        self.plan.fills.iter().find_map(|filling| {
+            let Fill::Buffer { param, .. } = filling.fill else { return None };
+            let Input::Buffer(buffer) = scope.inputs[param] else { return None };
+            let registers = buffer.registers;
+            let own = (1..registers.len()).map(|offset| registers.address.plus(offset));
+            let symbols = scope.shapes.merged.iter().map(|(symbol, _)| *symbol);
+            let formulas = || self.plan.formulas().chain(&scope.require);
+            let is_read = |register| formulas().any(|formula| formula.program.bits_read(register) != 0);
+            let is_descriptor = matches!(self.variant.slots[filling.slot].place, Place::Storage { .. });
+            let is_optional = registers.optional && registers.listed.is_some();
+            (is_descriptor && is_optional && !own.chain(symbols).any(is_read))
+                .then_some((filling.slot, param))
+        })
+    }
+}
+
+/// Whether `ours` runs on every device that `theirs` does.
+fn runs_wherever(ours: &Code, theirs: &Code) -> bool {
+    let (needs, other) = (&ours.entry.needs, &theirs.entry.needs);
+    let same_devices = match (ours.target, theirs.target) {
+        (Target::Vulkan(ours), Target::Vulkan(theirs)) => ours <= theirs,
+        (Target::Cuda(built), Target::Cuda(other)) => {
+            let reach = |portability, format| match (portability, format) {
+                (Portability::Exact, _) => 0,
+                (Portability::Family, _) => 1,
+                (_, Format::Cubin) => 2,
+                _ => 3,
+            };
+            reach(built.portability, ours.format) >= reach(other.portability, theirs.format)
+                && check_architecture(built, ours.format, other.capability).is_ok()
+        }
+        _ => false,
+    };
+    same_devices
+        && needs.driver <= other.driver
+        && needs.features.is_subset(&other.features)
+        && needs.shared_bytes <= other.shared_bytes.max(ANY_SHARED_BYTES)
+        && ours.entry.cluster.is_none()
+}

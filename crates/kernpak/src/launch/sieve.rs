@@ -1,0 +1,123 @@
+//! Rules out most variants at once, so that finding one costs the same wherever it is in the list.
+//!
+//! The guards of a family mostly compare a few values with many constants. For each such value, a
+//! table gives the set of candidates that accept it, and a call intersects those sets.
+
+use kernpak_package::plan::{Condition, Program, Registers, VariantPlan};
+
+/// The candidates in one sieve. More would make its tables grow with their square.
+pub(super) const CAPACITY: usize = 256;
+/// Fewer guards on a value are quicker to try one by one.
+const LEAST_GUARDS: usize = 4;
+
+/// A set of candidates. It iterates over their positions in order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Set([u64; CAPACITY / 64]);
+
+impl Set {
+    fn of(positions: impl IntoIterator<Item = usize>) -> Self {
+        let mut set = Self([0; _]);
+        positions.into_iter().for_each(|position| set.0[position / 64] |= 1 << (position % 64));
+        set
+    }
+
+    #[inline]
+    fn and(self, other: Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
+    }
+
+    fn without(self, other: Self) -> Self {
+        self.and(Self(other.0.map(|word| !word)))
+    }
+}
+
+impl Iterator for Set {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let (index, word) = self.0.iter_mut().enumerate().find(|(_, word)| **word != 0)?;
+        let bit = word.trailing_zeros() as usize;
+        *word &= *word - 1;
+        Some(index * 64 + bit)
+    }
+}
+
+/// Decides every guard on some bits of one value.
+struct Table {
+    value: Program,
+    mask: i64,
+    /// The candidates that have such a guard.
+    members: Set,
+    /// Where, going up, the outcome changes.
+    edges: Box<[i64]>,
+    /// Who is left below the first edge, and from each edge on.
+    rows: Box<[Set]>,
+}
+
+pub(super) struct Sieve {
+    all: Set,
+    tables: Box<[Table]>,
+}
+
+impl Sieve {
+    pub fn new<'a>(plans: impl ExactSizeIterator<Item = &'a VariantPlan>) -> Self {
+        let all = Set::of(0..plans.len());
+        let mut groups = Vec::<Vec<(usize, Condition)>>::new();
+        for (position, plan) in plans.enumerate() {
+            for guard in plan.guards.iter().filter(|guard| guard.program.as_constant().is_none()) {
+                let condition = Condition::new(&guard.program);
+                let is_alike =
+                    |other: &Condition| other.mask == condition.mask && other.value == condition.value;
+                match groups.iter_mut().find(|group| is_alike(&group[0].1)) {
+                    Some(group) => group.push((position, condition)),
+                    None => groups.push(vec![(position, condition)]),
+                }
+            }
+        }
+        groups.retain(|group| group.len() >= LEAST_GUARDS);
+        // A value that has to be computed may not be needed by the time its turn comes.
+        groups
+            .sort_by_key(|group| (group[0].1.value.as_register().is_none(), std::cmp::Reverse(group.len())));
+        Self { all, tables: groups.iter().map(|group| Table::new(group, all)).collect() }
+    }
+
+    /// Whether `condition` holds for every candidate that has it and is let through.
+    pub fn decides(&self, condition: &Condition) -> bool {
+        self.tables.iter().any(|table| table.mask == condition.mask && table.value == condition.value)
+    }
+
+    /// The candidates that may take the call, and whether a fault kept some guard from being decided.
+    #[inline]
+    pub fn sift(&self, registers: &mut Registers) -> (Set, bool) {
+        let (mut left, mut faulted) = (self.all, false);
+        for table in &self.tables {
+            let value = match table.value.as_register() {
+                Some(register) => Ok(registers.get(register)),
+                None if left.and(table.members) == Set([0; _]) => continue,
+                None => table.value.run(registers),
+            };
+            match value.map(|value| value & table.mask) {
+                Ok(bits) => left = left.and(table.rows[table.edges.partition_point(|edge| *edge <= bits)]),
+                Err(_) => faulted = true,
+            }
+        }
+        (left, faulted)
+    }
+}
+
+impl Table {
+    fn new(group: &[(usize, Condition)], all: Set) -> Self {
+        let mut edges: Vec<_> = group.iter().flat_map(|(_, condition)| condition.edges()).collect();
+        edges.retain(|edge| *edge != i64::MIN);
+        edges.sort_unstable();
+        edges.dedup();
+        let row = |bits: &i64| {
+            let refusing = group.iter().filter(|(_, condition)| !condition.accepts(*bits));
+            all.without(Set::of(refusing.map(|(position, _)| *position)))
+        };
+        let (first, members) = (&group[0].1, Set::of(group.iter().map(|(position, _)| *position)));
+        let rows = [i64::MIN].iter().chain(&edges).map(row).collect();
+        Self { value: first.value.clone(), mask: first.mask, members, edges: edges.into(), rows }
+    }
+}

@@ -1,0 +1,85 @@
+//! All that is fixed about one kernel's calls on one device.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use kernpak_package::plan::{Fill, Input, Scope, VariantPlan, Wanted};
+use kernpak_package::{Number, Scalar};
+
+use super::Arg;
+use super::candidate::Candidate;
+use crate::Device;
+use crate::layout::mix;
+
+pub(super) struct Subject {
+    /// No other subject ever has it, and it is not 0.
+    pub id: u64,
+    pub device: Device,
+    /// For each parameter, the bits of its address or value that can change a call's form.
+    pub masks: Box<[u64]>,
+    pub scope: Scope,
+    /// In the order that a call tries them.
+    pub candidates: Box<[Candidate]>,
+}
+
+impl Subject {
+    pub fn new(device: &Device, scope: Scope, candidates: Box<[Candidate]>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let mut subject = Self { id, device: device.clone(), masks: Box::default(), scope, candidates };
+        subject.masks = (0..subject.scope.inputs.len()).map(|param| subject.bits_read(param)).collect();
+        subject
+    }
+
+    /// Equal for calls of one form, and seldom for others.
+    pub fn digest(&self, args: &[Arg<'_>]) -> u64 {
+        args.iter().zip(&self.masks).fold(self.id, |digest, (arg, mask)| {
+            let part = match arg {
+                Arg::Buffer(buffer) => buffer.key.digest() ^ (buffer.address & mask).rotate_left(32),
+                Arg::Scalar(Scalar { number: Number::Int(value), .. }) => *value as u64 & mask,
+                _ => 0,
+            };
+            mix(digest, part)
+        })
+    }
+
+    /// The bits of a parameter's address or value that anything but a plain copy depends on.
+    fn bits_read(&self, param: usize) -> u64 {
+        let plans = || self.candidates.iter().map(|candidate| &candidate.plan);
+        let read = |register| {
+            let formulas = plans().flat_map(VariantPlan::formulas).chain(self.scope.formulas());
+            formulas.fold(0, |bits, formula| bits | formula.program.bits_read(register))
+        };
+        let is_mapped =
+            |fill: &Fill| matches!(*fill, Fill::TensorMap { param: mapped, .. } if mapped == param);
+        match self.scope.inputs[param] {
+            Input::Buffer(_)
+                if plans().flat_map(|plan| &plan.fills).any(|filling| is_mapped(&filling.fill)) =>
+            {
+                u64::MAX
+            }
+            Input::Buffer(buffer) => {
+                let has_descriptors = plans().any(|plan| !plan.layout.descriptors.is_empty());
+                let descriptor =
+                    if has_descriptors { self.device.info().profile.limits.storage_alignment } else { 1 };
+                read(buffer.registers.address) | (descriptor - 1) | (self.block_alignment(buffer.element) - 1)
+            }
+            // It also decides how byte arrays are counted.
+            Input::Type { .. } => u64::MAX,
+            input => input.register().map_or(0, read),
+        }
+    }
+
+    fn block_alignment(&self, wanted: Wanted) -> u64 {
+        let elements = match &wanted {
+            Wanted::Any => &[],
+            Wanted::One(element) => std::slice::from_ref(element),
+            Wanted::Variable(variable) => &self.scope.types.variables[usize::from(*variable)].choices[..],
+        };
+        elements
+            .iter()
+            .flat_map(|element| element.as_opaque())
+            .map(|block| block.align.into())
+            .max()
+            .unwrap_or(1)
+    }
+}

@@ -39,7 +39,8 @@ fn without_a_general_variant_the_guard_is_named() {
             refusal(quad.launch(&stream, (1.0, &x.slice(1..)?, &y))),
             refused("needs `aligned(x, 16)` (argument `x` is f32[8], aligned to 4 bytes)")
         );
-        assert_eq!(refusal(quad.launch(&stream, (1.0, &x, &x))), refused("needs `n % 4 == 0` (n is 9)"));
+        let odd = device.zeros(DType::F32, &[9])?;
+        assert_eq!(refusal(quad.launch(&stream, (1.0, &x, &odd))), refused("needs `n % 4 == 0` (n is 9)"));
         Ok(())
     });
 }
@@ -164,11 +165,11 @@ fn after_preloading_the_package_is_not_read_again() {
         preloaded.preload()?;
         std::fs::File::options().write(true).open(&path)?.set_len(0)?;
 
-        let (stream, x) = (device.stream()?, device.upload(&[1_u32])?);
-        let refused = lazy.launch(&stream, (&x, &x, 0, 0));
+        let (stream, x, y) = (device.stream()?, device.upload(&[1_u32])?, device.upload(&[0_u32])?);
+        let refused = lazy.launch(&stream, (&x, &y, 0, 0));
         assert!(matches!(refused, Err(kernpak::Error::Package(_))), "{refused:?}");
-        preloaded.kernel("step")?.launch(&stream, (&x, &x, 1, 0))?;
-        assert_eq!(x.read::<u32>()?, [4]);
+        preloaded.kernel("step")?.launch(&stream, (&x, &y, 1, 0))?;
+        assert_eq!(y.read::<u32>()?, [4]);
         Ok(())
     });
 }

@@ -150,7 +150,7 @@ fn when_every_image_is_refused_the_drivers_log_is_shown() {
         let kernel = load(device, &blur("kernels.speed.fatbin")).kernel("k").unwrap();
         let reasons = "  kernels  \
             sm_90 cubin: the driver refused it with CUDA_ERROR_INVALID_IMAGE: invalid image (code 200); \
-            sm_75 ptx: the driver refused it with CUDA_ERROR_INVALID_PTX: PTX did not compile (code 218)\n    \
+            sm_75 ptx: the driver refused it with CUDA_ERROR_INVALID_PTX: PTX did not compile (code 218)\n               \
             ptxas fatal: no such instruction";
         assert_eq!(
             message(kernel.launch(stream, ())),
@@ -205,12 +205,12 @@ fn code_is_built_at_first_use_or_by_preloading_and_an_image_only_once() {
     on_sm_90(|fake, device, stream| {
         let unfit = format!("[kernel.unfit]\nfile = '../samples/nvcc/kernels.sm_80.cubin'\n{BLUR}");
         let module = load(device, &pack(&format!("[kernel.copy]\n{COPY}\n[kernel.read]\n{READ}\n{unfit}")));
-        let (read, x) = (module.kernel("read").unwrap(), floats(device, 1));
-        assert_eq!(calls(fake), "cuMemAlloc");
+        let (read, x, y) = (module.kernel("read").unwrap(), floats(device, 1), floats(device, 1));
+        assert_eq!(calls(fake), "cuMemAlloc cuMemAlloc");
         module.preload().unwrap();
         assert_eq!(calls(fake), BUILD.to_owned() + BUILD.strip_prefix("cuModuleLoadDataEx").unwrap());
         read.launch(stream, (&x,)).unwrap();
-        module.kernel("copy").unwrap().launch(stream, (&x, &x)).unwrap();
+        module.kernel("copy").unwrap().launch(stream, (&x, &y)).unwrap();
         assert_eq!(all_calls(fake), "cuLaunchKernelEx cuLaunchKernelEx");
     });
 }

@@ -56,8 +56,8 @@ fn each_of_eight_mixed_devices_gets_its_own_image() {
         saxpy.preload().unwrap();
         assert_eq!((fake.alive().contexts, fake.alive().modules), (8, 7));
         let launch = |device: &Device| {
-            let x = floats(device, 4);
-            saxpy.launch(&device.stream().unwrap(), (1.0, &x, &x))
+            let (x, y) = (floats(device, 4), floats(device, 4));
+            saxpy.launch(&device.stream().unwrap(), (1.0, &x, &y))
         };
         let (oldest, others) = context.devices().split_last().unwrap();
         others.iter().try_for_each(launch).unwrap();

@@ -140,7 +140,8 @@ fn a_kernels_signature_says_which_of_its_buffers_conflict() {
         scene.read(0);
         copy.launch(&scene.streams[1], (&scene.x, &y)).unwrap();
         assert_eq!(scene.awaited_by(1), NONE);
-        copy.launch(&scene.streams[2], (&scene.x, &scene.x)).unwrap();
+        let (front, back) = (scene.x.slice(..2).unwrap(), scene.x.slice(2..).unwrap());
+        copy.launch(&scene.streams[2], (&front, &back)).unwrap();
         assert_eq!(scene.awaited_by(2), [0, 1]);
     });
 }

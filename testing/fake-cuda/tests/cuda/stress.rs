@@ -42,7 +42,8 @@ impl World<'_> {
         let module = self.modules.pick(rng);
         match rng.u8(..32) {
             0..8 => module.kernel("read")?.launch(&stream, (x,))?,
-            8..13 => module.kernel("copy")?.launch(&stream, (x, y))?,
+            // Halves, so that one buffer can be both read and written.
+            8..13 => module.kernel("copy")?.launch(&stream, (&x.slice(..2)?, &y.slice(2..)?))?,
             13..15 => module.kernel("scratched")?.launch(&stream, (x, rng.i64(0..3 << 19)))?,
             15 if address(x) != address(y) => stream.copy(x, y)?,
             15 | 16 => stream.fill(x, rng.u8(..))?,

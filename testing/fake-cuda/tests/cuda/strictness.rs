@@ -10,7 +10,7 @@ fn conflicting_work_on_unordered_streams_is_a_violation() {
         let alias = wrap_floats(device, address(&x), 1, Ownership::Borrowed).unwrap();
         read.launch(stream, (&x,)).and(read.launch(&other, (&alias,))).unwrap();
         assert_eq!(fake.take_violations(), [""; 0]);
-        kernel(device, COPY).launch(&other, (&alias, &alias)).unwrap();
+        kernel(device, COPY).launch(&other, (&floats(device, 1), &alias)).unwrap();
         assert_eq!(fake.take_violations(), ["cuLaunchKernelEx: it races with work on another stream"]);
         device.synchronize().unwrap();
     });

@@ -50,7 +50,12 @@ pub(crate) struct Workshop {
 
 impl Default for Workshop {
     fn default() -> Self {
-        let compilers = Compilers::default();
+        Self::new(Compilers::default())
+    }
+}
+
+impl Workshop {
+    fn new(compilers: Compilers) -> Self {
         // Cargo sets both for a build script alone.
         let script = compilers.environment.get("OUT_DIR").zip(compilers.environment.get("NUM_JOBS"));
         let threads = script.and_then(|(_, jobs)| jobs.to_str()?.parse().ok());
@@ -63,21 +68,7 @@ impl Default for Workshop {
             results: HashMap::new(),
         }
     }
-}
 
-enum Event {
-    Started { compiler: &'static str, target: String },
-    Ended(Outcome),
-}
-
-struct Outcome {
-    result: Result<Output, Error>,
-    reused: bool,
-    /// The files and folders that the result depends on.
-    paths: Vec<PathBuf>,
-}
-
-impl Workshop {
     pub fn set_cache(&mut self, root: Option<&Path>) {
         self.cache = root.map(Cache::under);
     }
@@ -136,6 +127,18 @@ impl Workshop {
     pub fn forget_results(&mut self) {
         self.results.clear();
     }
+}
+
+enum Event {
+    Started { compiler: &'static str, target: String },
+    Ended(Outcome),
+}
+
+struct Outcome {
+    result: Result<Output, Error>,
+    reused: bool,
+    /// The files and folders that the result depends on.
+    paths: Vec<PathBuf>,
 }
 
 /// What the threads of one batch share.
@@ -212,4 +215,26 @@ fn guess_files(job: &Job, succeeded: bool) -> Vec<PathBuf> {
         files.extend(job.search_path().into_iter().flatten().filter(|folder| folder.is_dir()));
     }
     files
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Environment, Language};
+    use super::*;
+
+    #[test]
+    fn a_build_script_keeps_to_cargos_jobs_and_caches_in_its_own_folder() {
+        let out = tempfile::tempdir().unwrap();
+        let workshop = |variables: &[(&str, &Path)]| {
+            let environment =
+                Environment(variables.iter().map(|(name, value)| (name.into(), value.into())).collect());
+            Workshop::new(Compilers { environment, ..Compilers::default() })
+        };
+        let variables = [("OUT_DIR", out.path()), ("NUM_JOBS", Path::new("77"))];
+        assert!(workshop(&variables[..1]).cache.is_none());
+        let mut script = workshop(&variables);
+        assert_eq!(script.threads.get(), 77);
+        script.take(&Job::new(Path::new("tests/sources/total.wgsl"), Language::Wgsl), &mut |_| {}).unwrap();
+        assert_eq!(out.path().join("kernpak/compile").read_dir().unwrap().count(), 1);
+    }
 }

@@ -127,6 +127,8 @@ impl Tool {
             problem: format!("cannot run {}: {cause}", self.program.display()),
         })?;
         let mut said = String::from_utf8_lossy(&[result.stdout, result.stderr].concat()).into_owned();
+        // The name of the scratch folder would make each run's message differ.
+        said = said.replace(&copy.join("").display().to_string(), "");
         let is_piped = matches!(feed, Feed::Stdin(_));
         if is_piped {
             said = said.replace(&format!(" {STDIN}:"), &format!(" {}:", name.display()));

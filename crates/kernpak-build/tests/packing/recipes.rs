@@ -137,5 +137,6 @@ fn a_bad_template_argument_shows_the_compilers_error() {
             format!("file = 'k.cu'\ncompiler = '{compiler}'\nmatrix.T = 'flaot'\nentry = 'only<{{T}}>'");
         let error = folder.manifest(&keys).error(&["k.toml"]);
         assert!(error.contains("(with T = flaot):") && error.contains("\"flaot\" is undefined"), "{error}");
+        assert_eq!(folder.error(&["k.toml"]), error);
     }
 }

@@ -75,6 +75,10 @@ impl Nvrtc {
         // SAFETY: this is NVRTC, or what the user vouches for as NVRTC, and its initializers ask
         // nothing of us.
         let library = unsafe { Library::new(path) }?;
+        // A bare name also finds one that this process has loaded from a wheel, whose headers are beside it.
+        let located =
+            path.parent().filter(|folder| folder.as_os_str().is_empty()).and_then(|_| locate(&library));
+        let path = located.as_deref().unwrap_or(path);
         // SAFETY: each field has the type that `nvrtc.h` declares for its symbol, and the library
         // is never unloaded.
         let nvrtc = unsafe {
@@ -122,7 +126,7 @@ impl Nvrtc {
         numbers.into_iter().map(c_int::unsigned_abs).collect()
     }
 
-    /// The library, unless the system's loader found it.
+    /// The library, if its place is known.
     pub fn file(&self) -> Option<&Path> {
         Some(&*self.path).filter(|path| path.is_file())
     }
@@ -219,6 +223,27 @@ impl Nvrtc {
         }
         Err(Error::compile(path, NAME, log))
     }
+}
+
+/// The file that the system's loader chose.
+#[cfg(unix)]
+fn locate(library: &Library) -> Option<PathBuf> {
+    use std::os::unix::ffi::OsStrExt;
+
+    // SAFETY: the symbol is taken as an address and never called. `Dl_info` is plain pointers, and the
+    // name that `dladdr` puts in it lives as long as the library.
+    let name = unsafe {
+        let address: *const c_void = *library.get("nvrtcVersion").ok()?;
+        let mut info: libc::Dl_info = mem::zeroed();
+        (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null())
+            .then(|| CStr::from_ptr(info.dli_fname))?
+    };
+    Some(std::ffi::OsStr::from_bytes(name.to_bytes()).into())
+}
+
+#[cfg(not(unix))]
+fn locate(_: &Library) -> Option<PathBuf> {
+    None
 }
 
 /// What a program is made from.

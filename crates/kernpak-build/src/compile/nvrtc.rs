@@ -22,6 +22,10 @@ pub(super) const VARIABLE: &str = "KERNPAK_NVRTC";
 const RELEASES: [(&str, &str); 2] =
     [("libnvrtc.so.13", "nvidia/cu13/lib"), ("libnvrtc.so.12", "nvidia/cuda_nvrtc/lib")];
 
+/// A source of templates alone has no definition with external linkage. The symbols of its anonymous
+/// namespaces would then differ from run to run, and so from one target to the next.
+const ANCHOR: &str = "\n\nextern \"C\" __device__ void kernpak_anchor() {}\n";
+
 type Program = *mut c_void;
 type Strings = *const *const c_char;
 /// A call that gives a size in bytes, and one that fills a buffer of that size.
@@ -149,7 +153,8 @@ impl Nvrtc {
             folders.map(|folder| format!("--include-path={}", folder.display())).collect();
         options.push(format!("--gpu-architecture={goal}"));
         let (defines, head) = job.cuda_defines();
-        let source = if head.is_empty() { source } else { format!("{head}#line 1\n{source}") };
+        let mut source = if head.is_empty() { source } else { format!("{head}#line 1\n{source}") };
+        source.extend(job.instance.as_ref().map(|_| ANCHOR));
         options.extend(defines.iter().map(|(name, value)| format!("-D{name}={value}")));
         options.extend_from_slice(&job.options);
         let headers = texts.unwrap_or_default();

@@ -123,6 +123,7 @@ fn an_entry_instantiates_a_template_however_it_is_spelled() {
             assert_eq!(images(&variant), "sm_80 cubin, sm_80 ptx");
             assert!(variant.code.iter().all(|code| code.entry.name.ends_with(symbol)), "{compiler}: {entry}");
             assert_eq!(variant.effects, kernpak_package::Effects::Arguments);
+            assert!(!variant.code[0].entry.name.contains(&format!("_{}6hidden", std::process::id())));
             assert_eq!(folder.warnings(&["k.toml"]), [""; 0]);
         }
     }

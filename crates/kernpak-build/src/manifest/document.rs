@@ -69,6 +69,20 @@ impl<'a> Position<'a> {
         Self { offset: self.offset + if self.verbatim { bytes } else { 0 }, ..self }
     }
 
+    /// The same place, for text that was made from what is written here.
+    pub fn fixed(self) -> Self {
+        Self { verbatim: false, ..self }
+    }
+
+    /// Parses `text`, which starts here, as one of the model's text forms.
+    pub fn parse<T: FromStr<Err = SyntaxError>>(self, text: &str) -> Result<T, Error> {
+        text.parse().map_err(|error| self.syntax_error(error))
+    }
+
+    pub fn syntax_error(self, error: SyntaxError) -> Error {
+        self.plus(error.offset).error(error)
+    }
+
     pub fn error(self, message: impl Display) -> Error {
         let (line, column, excerpt) = self.locate();
         Error::Manifest {
@@ -127,6 +141,11 @@ pub(super) struct Node<'a> {
 impl<'a> Node<'a> {
     pub fn root(document: &'a Document<'a>, spanned: &'a Spanned<DeValue<'a>>) -> Self {
         Self { key: "", key_at: document.at(0), spanned }
+    }
+
+    /// The same key, with a value that was made from its own.
+    pub fn with_value(self, spanned: &'a Spanned<DeValue<'a>>) -> Self {
+        Self { spanned, ..self }
     }
 
     pub fn value(self) -> &'a DeValue<'a> {
@@ -192,8 +211,7 @@ impl<'a> Node<'a> {
     }
 
     fn parse<T: FromStr<Err = SyntaxError>>(self, text: &str) -> Result<Located<'a, T>, Error> {
-        let value = text.parse().map_err(|error: SyntaxError| self.at().plus(error.offset).error(error))?;
-        Ok(self.locate(value))
+        Ok(self.locate(self.at().parse(text)?))
     }
 
     /// An expression in a string, a number or a boolean.

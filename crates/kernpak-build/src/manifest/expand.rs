@@ -6,7 +6,7 @@ use toml::de::DeValue;
 
 use super::document::{Document, Node, Position, Table};
 use super::matrix::Combination;
-use super::placeholder::fill_table;
+use super::placeholder::{self, fill_table};
 use super::spec::{KERNEL_KEYS, VARIANT_KEYS};
 use crate::Error;
 
@@ -15,6 +15,8 @@ pub(super) struct Expanded<'a> {
     pub node: Node<'a>,
     pub keys: Table<'a>,
     pub builds: Vec<Build<'a>>,
+    /// The entries of its `let` that hold no placeholder.
+    lets: Spanned<DeValue<'a>>,
 }
 
 pub(super) struct Build<'a> {
@@ -26,6 +28,8 @@ pub(super) struct Build<'a> {
     offset: usize,
     document: Document<'a>,
     table: Spanned<DeValue<'a>>,
+    /// The entries of the kernel's `let` that its matrix fills in.
+    lets: Spanned<DeValue<'a>>,
 }
 
 impl Build<'_> {
@@ -37,6 +41,10 @@ impl Build<'_> {
     pub fn keys(&self) -> Result<Table<'_>, Error> {
         Node::root(&self.document, &self.table).entries().map(Table)
     }
+
+    pub fn inherited_lets(&self) -> Node<'_> {
+        Node::root(&self.document, &self.lets)
+    }
 }
 
 impl<'a> Expanded<'a> {
@@ -46,8 +54,9 @@ impl<'a> Expanded<'a> {
             return Err(node.key_at.error(message));
         }
         let keys = node.table("a kernel", &[KERNEL_KEYS, VARIANT_KEYS].concat())?;
-        let defaults =
-            Table(keys.0.iter().copied().filter(|node| VARIANT_KEYS.contains(&node.key)).collect());
+        let is_default = |node: &Node<'_>| VARIANT_KEYS.contains(&node.key) && node.key != "let";
+        let defaults = Table(keys.0.iter().copied().filter(is_default).collect());
+        let lets = keys.read("let", Node::entries)?.unwrap_or_default();
         let mut variants = keys.list("variant", |variant| {
             if let Some(entry) = variant.entries()?.iter().find(|entry| KERNEL_KEYS.contains(&entry.key)) {
                 let message = format!("`{}` belongs to the kernel; move it above the variants", entry.key);
@@ -72,12 +81,35 @@ impl<'a> Expanded<'a> {
                     offset: at.offset(),
                     document: at.document_with(settings.collect()),
                     table: Spanned::new(0..0, fill_table(&all.0, &combination)?),
+                    lets: fill_lets(&lets, &combination, |entry| is_set_by(entry, &combination))?,
                     combination,
                 });
             }
         }
-        Ok(Self { node, keys, builds })
+        // A placeholder that no build sets is reported here.
+        let is_left = |entry| builds.iter().all(|build| !is_set_by(entry, &build.combination));
+        let lets = fill_lets(&lets, &builds[0].combination, is_left)?;
+        Ok(Self { node, keys, builds, lets })
     }
+
+    pub fn lets(&'a self) -> Node<'a> {
+        self.node.with_value(&self.lets)
+    }
+}
+
+fn fill_lets<'a>(
+    lets: &[Node<'a>],
+    values: &Combination<'a>,
+    is_wanted: impl Fn(Node<'a>) -> bool,
+) -> Result<Spanned<DeValue<'a>>, Error> {
+    let wanted: Vec<_> = lets.iter().copied().filter(|entry| is_wanted(*entry)).collect();
+    Ok(Spanned::new(0..0, fill_table(&wanted, values)?))
+}
+
+/// Whether an entry of a `let` holds a placeholder that `combination` sets.
+fn is_set_by(entry: Node<'_>, combination: &Combination<'_>) -> bool {
+    let texts = entry.value().as_str().into_iter().chain([entry.key]);
+    texts.flat_map(placeholder::names).any(|name| combination.get(name).is_some())
 }
 
 /// `grid` and `threads` are two ways to say one thing, so either replaces both.

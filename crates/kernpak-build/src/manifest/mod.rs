@@ -3,26 +3,33 @@
 
 mod args;
 mod bind;
+mod binding;
 mod code;
 mod document;
 mod expand;
+mod imported;
 mod matrix;
+mod names;
+mod origins;
 mod placeholder;
 mod recipe;
 mod spec;
+mod structure;
 
 use std::collections::HashSet;
+use std::mem::discriminant;
 use std::path::Path;
 
-use kernpak_package::{Kernel, Param, Part};
+use kernpak_package::{ContractError, Kernel, Param, Part};
 
 use crate::loader::Loader;
 use crate::packer::Contents;
 use crate::{Error, label, signature};
 use bind::Signature;
 use code::Found;
-use document::{Document, Node, values};
+use document::{Document, Node, Position};
 use expand::Expanded;
+use origins::Origins;
 use spec::KernelSpec;
 
 /// What `extract` calls its manifest.
@@ -78,27 +85,52 @@ pub(crate) fn load(
 }
 
 fn kernel(loader: &mut Loader<'_>, spec: &KernelSpec<'_>, all: &[Found]) -> Result<Kernel, Error> {
-    let params =
-        spec.params.as_deref().map_or_else(|| derive_params(spec, all), |given| Ok(values(given)))?;
+    let mut own = Origins::new(spec.name.at);
+    let params = match &spec.params {
+        Some(given) => own.list(Part::Param, given),
+        None => derive_params(spec, all)?,
+    };
     let mut kernel = Kernel::new(spec.name.value, params);
     kernel.aliases.clone_from(&spec.aliases);
-    let mut origins = Vec::new();
-    for ((variant, found), label) in spec.variants.iter().zip(all).zip(labels(spec, all)?) {
-        let family = &all[spec.family(variant)];
-        let signature = Signature { params: &kernel.params, derived: spec.params.is_none() };
-        let (variant, origin) = bind::bind(variant, found, family, signature, label, &mut loader.warnings)?;
-        kernel.variants.push(variant);
-        origins.push(origin);
-    }
-    kernel.validate().map_err(|error| {
-        let at = match (&error.variant, error.part, &spec.params) {
-            (Some((index, _)), ..) => origins[*index].blame(&error),
-            (None, Part::Param(index), Some(params)) => params[index].at,
-            _ => spec.name.at,
-        };
-        at.error(error)
-    })?;
+    kernel.types = own.table(Part::Type, &spec.types);
+    kernel.lets = own.table(Part::Let, &spec.lets);
+    kernel.require = own.list(Part::Require, &spec.require);
+    kernel.in_place = own.table(Part::InPlace, &spec.in_place);
+    kernel.may_overlap = own.table(Part::MayOverlap, &spec.may_overlap);
+    let signature = Signature { kernel: &kernel, derived: spec.params.is_none() };
+    let builds = spec.variants.iter().zip(all).zip(labels(spec, all)?).map(|((variant, found), label)| {
+        bind::bind(variant, found, &all[spec.family(variant)], signature, label, &mut loader.warnings)
+    });
+    let (variants, origins): (_, Vec<_>) = builds.collect::<Result<_, _>>()?;
+    kernel.variants = variants;
+    let place = |error: &ContractError| {
+        error.variant.as_ref().map_or(&own, |(index, _)| &origins[*index]).blame(error)
+    };
+    kernel.validate().map_err(|error| place(&error).error(error))?;
+    loader.warnings.extend(summarize(spec, &kernel.warnings(), place));
     Ok(kernel)
+}
+
+/// A line for each warning, except that the builds of a matrix share one where they warn of one thing.
+fn summarize<'a>(
+    spec: &KernelSpec<'_>,
+    warnings: &[ContractError],
+    place: impl Fn(&ContractError) -> Position<'a>,
+) -> Vec<String> {
+    let mut groups = Vec::<(_, &ContractError, usize)>::new();
+    for warning in warnings {
+        let family = warning.variant.as_ref().map(|(index, _)| spec.variants[*index].family);
+        let key = (family, place(warning).offset(), discriminant(&warning.part));
+        match groups.iter_mut().find(|(known, ..)| *known == key) {
+            Some((.., repeats)) => *repeats += 1,
+            None => groups.push((key, warning, 0)),
+        }
+    }
+    let line = |(_, warning, repeats): (_, &ContractError, usize)| match repeats {
+        0 => place(warning).warning(warning),
+        _ => place(warning).warning(format_args!("{warning} (and likewise {repeats} more of its matrix)")),
+    };
+    groups.into_iter().map(line).collect()
 }
 
 fn derive_params(spec: &KernelSpec<'_>, found: &[Found]) -> Result<Vec<Param>, Error> {

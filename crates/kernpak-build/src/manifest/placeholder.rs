@@ -30,6 +30,14 @@ pub(super) fn lone(text: &str) -> Option<&str> {
     leading(text).filter(|(_, rest)| rest.is_empty()).map(|(name, _)| name)
 }
 
+/// The names of the placeholders in `text`.
+pub(super) fn names(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices('{').filter_map(|(brace, _)| {
+        let (name, after) = leading(&text[brace..])?;
+        (!(text[..brace].ends_with('{') && after.starts_with('}'))).then_some(name)
+    })
+}
+
 /// A table of `entries`, filled in.
 pub(super) fn fill_table<'a>(entries: &[Node<'a>], values: &Combination<'a>) -> Result<DeValue<'a>, Error> {
     let mut table = DeTable::new();

@@ -1,11 +1,13 @@
 //! What a manifest says, build by build. No file is read here.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use kernpak_package::{Effects, Expr, Param, SyntaxError, Type};
+use kernpak_package::{Effects, Expr, Opaque, Param, Type, TypeDef};
 
 use super::args::Args;
-use super::document::{Located, Node, Position};
+use super::binding::Reader;
+use super::document::{Located, Node, Position, values};
 use super::expand::{Build, Expanded};
 use super::matrix::Combination;
 use super::recipe::Recipe;
@@ -13,11 +15,13 @@ use crate::Error;
 use crate::compile::Goal;
 use crate::error::hint;
 
-pub(super) const KERNEL_KEYS: &[&str] = &["params", "aliases", "variant"];
+pub(super) const KERNEL_KEYS: &[&str] =
+    &["params", "types", "require", "in_place", "may_overlap", "aliases", "variant"];
 pub(super) const VARIANT_KEYS: &[&str] = &[
     "file",
     "entry",
     "targets",
+    "let",
     "when",
     "args",
     "grid",
@@ -31,6 +35,7 @@ pub(super) const VARIANT_KEYS: &[&str] = &[
     "dependent",
     "subgroup_size",
     "spec",
+    "spec_over",
     "effects",
     "distinct",
     "matrix",
@@ -40,12 +45,22 @@ pub(super) const VARIANT_KEYS: &[&str] = &[
     "options",
 ];
 
+/// No kernel can have more cases than this, so a longer range is not worth making.
+const LONGEST_RANGE: i128 = 1 << 14;
+
 pub(super) type Exprs<'a> = Vec<Located<'a, Expr>>;
+/// A table in the order that the model keeps it.
+pub(super) type Keyed<'a, T> = BTreeMap<String, Located<'a, T>>;
 
 pub(super) struct KernelSpec<'a> {
     pub name: Located<'a, &'a str>,
     pub aliases: Vec<String>,
+    pub types: Keyed<'a, TypeDef>,
     pub params: Option<Vec<Located<'a, Param>>>,
+    pub lets: Keyed<'a, Expr>,
+    pub require: Exprs<'a>,
+    pub in_place: Keyed<'a, Vec<String>>,
+    pub may_overlap: Keyed<'a, Vec<String>>,
     pub variants: Vec<VariantSpec<'a>>,
 }
 
@@ -65,6 +80,7 @@ pub(super) struct VariantSpec<'a> {
     pub label: Option<Located<'a, &'a str>>,
     pub targets: Vec<Located<'a, Goal>>,
     pub slots: Option<Located<'a, Vec<Located<'a, Declared>>>>,
+    pub lets: Keyed<'a, Expr>,
     pub when: Exprs<'a>,
     pub args: Option<Located<'a, Args<'a>>>,
     pub grid: Option<Located<'a, Exprs<'a>>>,
@@ -77,18 +93,29 @@ pub(super) struct VariantSpec<'a> {
     pub subgroup_size: Option<Located<'a, u32>>,
     /// Each constant's name or id, and its value.
     pub spec: Vec<(Located<'a, &'a str>, Located<'a, Expr>)>,
+    pub spec_over: Keyed<'a, Vec<Expr>>,
     pub effects: Option<Effects>,
     pub distinct: bool,
 }
 
 impl<'a> KernelSpec<'a> {
-    pub fn read(Expanded { node, keys, builds }: &'a Expanded<'a>) -> Result<Self, Error> {
-        let params = keys.read("params", |params| params.each(Node::parsed))?;
-        let variants = builds.iter().map(VariantSpec::read).collect::<Result<_, _>>()?;
+    pub fn read(kernel: &'a Expanded<'a>) -> Result<Self, Error> {
+        let Expanded { node, keys, builds, .. } = kernel;
+        let types = keyed(keys.get("types"), type_definition)?;
+        let names: Vec<_> = types.keys().map(String::as_str).collect();
+        let params = keys.read("params", |params| params.each(|node| param(node, &names)))?;
+        let reader = Reader { params: &values(params.as_deref().unwrap_or_default()), types: &names };
+        let variants =
+            builds.iter().map(|build| VariantSpec::read(build, reader)).collect::<Result<_, _>>()?;
         Ok(Self {
             name: Located { value: node.key, at: node.key_at },
             aliases: keys.list("aliases", |alias| alias.string().map(Into::into))?,
+            types,
             params,
+            lets: keyed(Some(kernel.lets()), Node::expr)?,
+            require: keys.list("require", Node::expr)?,
+            in_place: keyed(keys.get("in_place"), buffer_names)?,
+            may_overlap: keyed(keys.get("may_overlap"), buffer_names)?,
             variants,
         })
     }
@@ -101,7 +128,7 @@ impl<'a> KernelSpec<'a> {
 }
 
 impl<'a> VariantSpec<'a> {
-    fn read(build: &'a Build<'a>) -> Result<Self, Error> {
+    fn read(build: &'a Build<'a>, reader: Reader<'_>) -> Result<Self, Error> {
         let (at, keys) = (build.at(), &build.keys()?);
         let files = keys.list("file", Node::text)?;
         if files.is_empty() {
@@ -113,6 +140,8 @@ impl<'a> VariantSpec<'a> {
         let sizes = |key| keys.read(key, |node| Ok(node.locate(node.each(Node::expr)?)));
         let constant = |node: Node<'a>| Ok((Located { value: node.key, at: node.key_at }, node.expr()?));
         let spec = keys.read("spec", Node::entries)?.unwrap_or_default();
+        let mut lets = keyed(Some(build.inherited_lets()), Node::expr)?;
+        lets.extend(keyed(keys.get("let"), Node::expr)?);
         Ok(Self {
             at,
             family: build.family,
@@ -123,8 +152,9 @@ impl<'a> VariantSpec<'a> {
             label: keys.read("label", Node::text)?,
             targets: keys.list("targets", Node::parsed)?,
             slots: keys.read("slots", |node| Ok(node.locate(node.each(declared)?)))?,
+            lets,
             when: keys.list("when", Node::expr)?,
-            args: keys.read("args", |node| Ok(node.locate(Args::read(node)?)))?,
+            args: keys.read("args", |node| Ok(node.locate(Args::read(node, reader)?)))?,
             grid: sizes("grid")?.or(sizes("threads")?),
             grid_in_threads: keys.get("threads").is_some(),
             block: sizes("block")?,
@@ -134,9 +164,68 @@ impl<'a> VariantSpec<'a> {
             dependent: keys.read("dependent", Node::flag)?,
             subgroup_size: keys.read("subgroup_size", |node| Ok(node.locate(node.integer()?)))?,
             spec: spec.into_iter().map(constant).collect::<Result<_, Error>>()?,
+            spec_over: keyed(keys.get("spec_over"), built_values)?,
             effects: keys.read("effects", effects)?,
             distinct: keys.read("distinct", Node::flag)?.is_some_and(|flag| flag.value),
         })
+    }
+}
+
+fn keyed<'a, T>(
+    table: Option<Node<'a>>,
+    read: impl Fn(Node<'a>) -> Result<Located<'a, T>, Error>,
+) -> Result<Keyed<'a, T>, Error> {
+    let entries = table.map(Node::entries).transpose()?.unwrap_or_default();
+    entries.into_iter().map(|entry| Ok((entry.key.into(), read(entry)?))).collect()
+}
+
+fn param<'a>(node: Node<'a>, types: &[&str]) -> Result<Located<'a, Param>, Error> {
+    let param =
+        Param::parse_with_types(node.string()?, types).map_err(|error| node.at().syntax_error(error))?;
+    Ok(node.locate(param))
+}
+
+fn type_definition(node: Node<'_>) -> Result<Located<'_, TypeDef>, Error> {
+    let value = if node.value().is_table() {
+        let keys = node.table("an opaque type", &["bytes", "align"])?;
+        let no_size = || node.at().error("an opaque type needs its size, as in `{ bytes = 18 }`");
+        let mut opaque = Opaque::new(keys.read("bytes", Node::integer)?.ok_or_else(no_size)?);
+        opaque.align = keys.read("align", Node::integer)?.unwrap_or(opaque.align);
+        TypeDef::Opaque(opaque)
+    } else {
+        TypeDef::OneOf(values(&node.each(Node::parsed)?))
+    };
+    Ok(Located { value, at: node.key_at })
+}
+
+fn buffer_names(node: Node<'_>) -> Result<Located<'_, Vec<String>>, Error> {
+    Ok(Located { value: node.each(|name| name.string().map(Into::into))?, at: node.key_at })
+}
+
+/// The values of one name in `spec_over`, with each range spelt out.
+fn built_values(node: Node<'_>) -> Result<Located<'_, Vec<Expr>>, Error> {
+    let runs = node.each(|item| match item.value().as_str() {
+        Some(text) if text.contains("..") && !text.contains(['\'', '"']) => range(text, item.at()),
+        _ => Ok(vec![item.expr()?.value]),
+    })?;
+    Ok(Located { value: runs.concat(), at: node.key_at })
+}
+
+/// `1..=8`, or `0..8` without its end.
+fn range(text: &str, at: Position<'_>) -> Result<Vec<Expr>, Error> {
+    let bound = |text: &str| text.trim().parse::<i64>().ok().map(i128::from);
+    let bounds = text.split_once("..").and_then(|(start, end)| match end.strip_prefix('=') {
+        Some(last) => Some((bound(start)?, bound(last)? + 1)),
+        None => bound(start).zip(bound(end)),
+    });
+    let Some((start, end)) = bounds else {
+        return Err(at.error(format_args!("`{text}` is not a range of integers, such as `1..=8`")));
+    };
+    match (end - start).max(0) {
+        1..=LONGEST_RANGE => (start..end).map(|value| at.fixed().parse(&value.to_string())).collect(),
+        count => {
+            Err(at.error(format_args!("`{text}` has {count} values, but must have 1 to {LONGEST_RANGE}")))
+        }
     }
 }
 
@@ -155,6 +244,5 @@ fn effects(node: Node<'_>) -> Result<Effects, Error> {
 fn declared(node: Node<'_>) -> Result<Located<'_, Declared>, Error> {
     let text = node.string()?;
     let (name, ty) = text.split_once(':').map_or((None, text), |(name, ty)| (Some(name.trim().into()), ty));
-    let misplaced = |error: SyntaxError| node.at().plus(text.len() - ty.len() + error.offset).error(error);
-    Ok(node.locate((name, ty.parse().map_err(misplaced)?)))
+    Ok(node.locate((name, node.at().plus(text.len() - ty.len()).parse(ty)?)))
 }

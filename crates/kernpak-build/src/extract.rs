@@ -1,17 +1,17 @@
 //! Writes a package back out as its images and a manifest.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kernpak_package::{Binding, Code, Effects, Grid, ImageId, Kernel, Package, Variant, write_atomically};
+use kernpak_package::{Code, Effects, Grid, ImageId, Kernel, Package, Variant, write_atomically};
 use toml_writer::ToTomlKey;
 
 use crate::label::numbered;
 use crate::loader::Loaded;
 use crate::routine::Routine;
-use crate::toml_text::{array, expr, quote};
+use crate::toml_text::{array, binding, built_values, expr, quote, table, type_definition};
 use crate::{Error, manifest, packer, signature};
 
 /// Leaves room for a target and an extension within any file system's limit.
@@ -90,6 +90,22 @@ impl Writer<'_> {
         value.into_iter().for_each(|value| self.set(key, value));
     }
 
+    fn list<T: Display>(&mut self, key: &str, items: &[T]) {
+        self.optional(key, (!items.is_empty()).then(|| array(items, quote)));
+    }
+
+    fn table<K: Display, V>(&mut self, key: &str, entries: &BTreeMap<K, V>, show: impl Fn(&V) -> String) {
+        self.optional(key, (!entries.is_empty()).then(|| table(entries, show)));
+    }
+
+    /// Writes keys in which a manifest looks for placeholders.
+    fn escaped(&mut self, write: impl FnOnce(&mut Self)) {
+        let start = self.text.len();
+        write(self);
+        let written = self.text.split_off(start);
+        self.text += &manifest::escape(&written);
+    }
+
     fn kernel(&mut self, kernel: &Kernel) {
         let table = format!("kernel.{}", kernel.name.to_toml_key());
         for variant in &kernel.foreign {
@@ -100,11 +116,16 @@ impl Writer<'_> {
             return;
         }
         self.text += &format!("\n[{table}]\n");
-        self.optional("aliases", (!kernel.aliases.is_empty()).then(|| array(&kernel.aliases, quote)));
+        self.list("aliases", &kernel.aliases);
+        self.table("types", &kernel.types, type_definition);
         self.set("params", array(&kernel.params, quote));
+        self.escaped(|writer| writer.table("let", &kernel.lets, expr));
+        self.list("require", &kernel.require);
+        self.table("in_place", &kernel.in_place, |names| array(names, quote));
+        self.table("may_overlap", &kernel.may_overlap, |names| array(names, quote));
         for variant in &kernel.variants {
             self.text += &format!("\n[[{table}.variant]]\n");
-            self.variant(variant);
+            self.escaped(|writer| writer.variant(variant));
         }
     }
 
@@ -118,8 +139,9 @@ impl Writer<'_> {
         if routine.as_ref().is_some_and(|routine| routine.slots != variant.slots) {
             self.set("slots", array(&variant.slots, |slot| quote(signature::slot_text(slot))));
         }
+        self.table("let", &variant.lets, expr);
         self.set("args", array(&variant.args, binding));
-        self.optional("when", (!variant.when.is_empty()).then(|| array(&variant.when, quote)));
+        self.list("when", &variant.when);
         match &variant.grid {
             Some(Grid::Groups(axes)) => self.set("grid", array(axes, expr)),
             Some(Grid::Threads(axes)) => self.set("threads", array(axes, expr)),
@@ -131,8 +153,8 @@ impl Writer<'_> {
         self.optional("cooperative", variant.cooperative.then_some(true));
         self.optional("dependent", variant.dependent.then_some(true));
         self.optional("subgroup_size", variant.subgroup_size);
-        let spec: Vec<_> = variant.spec.iter().map(|(id, value)| format!("{id} = {}", expr(value))).collect();
-        self.optional("spec", (!spec.is_empty()).then(|| format!("{{ {} }}", spec.join(", "))));
+        self.table("spec", &variant.spec, expr);
+        self.table("spec_over", &variant.spec_over, |values| built_values(values));
         if routine.is_none_or(|routine| routine.effects != variant.effects) {
             self.set(
                 "effects",
@@ -149,27 +171,5 @@ impl Writer<'_> {
             Some((stored, stored.entry_point(&code.entry.name)?))
         };
         Routine::new(&variant.code.iter().map(point).collect::<Option<Vec<_>>>()?).ok()
-    }
-}
-
-fn binding(binding: &Binding) -> String {
-    let flag = |key, on| if on { format!(", {key} = true") } else { String::new() };
-    match binding {
-        Binding::Value(value) => expr(value),
-        Binding::Raw(buffer) => format!("{{ raw = {} }}", quote(buffer)),
-        Binding::Null => quote("null"),
-        Binding::Scratch(scratch) => {
-            format!("{{ scratch = {}{} }}", expr(&scratch.bytes), flag("zeroed", scratch.zeroed))
-        }
-        Binding::TensorMap(map) => format!(
-            "{{ tensor_map = {}, tile = {}, swizzle = {}, l2_promotion = {}{} }}",
-            quote(&map.buffer),
-            array(&map.tile, expr),
-            map.swizzle,
-            map.l2_promotion,
-            flag("fill_nan", map.fill_nan)
-        ),
-        // Packing refuses this, so a kind that has no manifest form cannot change in silence.
-        other => format!("{{ unsupported = {} }}", quote(format_args!("{other:?}"))),
     }
 }

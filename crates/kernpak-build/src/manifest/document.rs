@@ -119,12 +119,6 @@ pub(super) struct Located<'a, T> {
     pub at: Position<'a>,
 }
 
-impl<'a, T> Located<'a, T> {
-    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Located<'a, U> {
-        Located { value: change(self.value), at: self.at }
-    }
-}
-
 /// The values of a list, without their places.
 pub(super) fn values<T: Clone>(items: &[Located<'_, T>]) -> Vec<T> {
     items.iter().map(|item| item.value.clone()).collect()

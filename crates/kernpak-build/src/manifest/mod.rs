@@ -30,6 +30,7 @@ use code::Found;
 use document::{Document, Node, Position};
 use expand::Expanded;
 use origins::Origins;
+pub(crate) use placeholder::escape;
 use spec::KernelSpec;
 
 /// What `extract` calls its manifest.

@@ -37,6 +37,11 @@ impl<'a> Names<'a> {
                 Some(Type::Scalar(DType::Bool) | Type::Selector(Selector::Number(DType::Bool))),
                 Value::Integer(bit @ (0 | 1)),
             ) => (bit == 1).to_string(),
+            // An argument is rounded to its type, so 0.1 must be as well.
+            (Some(Type::Scalar(ty) | Type::Selector(Selector::Number(ty))), value) if ty.is_float() => {
+                format!("{ty}({value})")
+            }
+            (Some(Type::Variable(ty)), Value::Float(value)) => format!("{ty}({value:?})"),
             (Some(Type::Scalar(_) | Type::Variable(_) | Type::Selector(_)), value) => operand(value),
             (None, value) if is_variable || self.is_in_a_shape(name) && !self.is_let(name) => operand(value),
             _ => return Ok(None),

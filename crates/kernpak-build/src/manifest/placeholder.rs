@@ -38,6 +38,18 @@ pub(super) fn names(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Doubles the braces of whatever would be taken for a placeholder.
+pub(crate) fn escape(text: &str) -> String {
+    let (mut escaped, mut rest) = (String::new(), text);
+    while let Some(brace) = rest.find('{') {
+        let (piece, after) = leading(&rest[brace..])
+            .map_or(("{".into(), &rest[brace + 1..]), |(name, after)| (format!("{{{{{name}}}}}"), after));
+        escaped.extend([&rest[..brace], &piece]);
+        rest = after;
+    }
+    escaped + rest
+}
+
 /// A table of `entries`, filled in.
 pub(super) fn fill_table<'a>(entries: &[Node<'a>], values: &Combination<'a>) -> Result<DeValue<'a>, Error> {
     let mut table = DeTable::new();

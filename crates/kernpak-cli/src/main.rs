@@ -54,11 +54,16 @@ struct Input {
 
 impl Input {
     fn open(&self) -> Result<Package> {
+        Ok(self.open_with_warnings()?.0)
+    }
+
+    /// Also gives the warnings that it has printed.
+    fn open_with_warnings(&self) -> Result<(Package, Vec<String>)> {
         let progress = terminal::Progress::new(format_args!("reading {}", self.file.display()));
         let (package, warnings) = kernpak_build::open_with_warnings(&self.file)?;
         drop(progress);
         terminal::warn(&warnings);
-        Ok(package)
+        Ok((package, warnings))
     }
 }
 

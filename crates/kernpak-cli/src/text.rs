@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use kernpak_package::{Kernel, did_you_mean};
+use kernpak_package::{Kernel, TypeDef, did_you_mean};
 
 /// "1 kernel" or "2 kernels".
 pub fn count(number: usize, noun: &str) -> String {
@@ -39,6 +39,27 @@ pub fn hint(wrong: &str, known: &[String]) -> String {
 /// `saxpy(a: f32, x: in f32[n])`.
 pub fn signature(kernel: &Kernel) -> String {
     format!("{}({})", kernel.name, list(&kernel.params))
+}
+
+/// `T = f16 | f32` or `q4_0 = 18 bytes aligned to 2`.
+pub fn declared_type(name: &str, definition: &TypeDef) -> String {
+    match definition {
+        TypeDef::OneOf(choices) => format!("{name} = {}", one_of(choices)),
+        TypeDef::Opaque(block) => {
+            format!("{name} = {} aligned to {}", count(block.bytes as usize, "byte"), block.align)
+        }
+        _ => name.into(),
+    }
+}
+
+/// `f16 | f32`, with each run of integers as a range: `1..=8 | 16`.
+pub fn one_of(values: impl IntoIterator<Item = impl Display>) -> String {
+    let follows = |a: &String, b: &String| matches!((a.parse::<i64>(), b.parse()), (Ok(a), Ok(b)) if a.checked_add(1) == Some(b));
+    let run = |run: &[String]| match run {
+        [first, _, .., last] => format!("{first}..={last}"),
+        _ => run.join(" | "),
+    };
+    strings(values).chunk_by(follows).map(run).collect::<Vec<_>>().join(" | ")
 }
 
 /// A line for each row, with its cells in columns.

@@ -34,6 +34,31 @@ impl Array {
         self.bytes.len() / self.dtype.bytes() as usize
     }
 
+    /// A copy with those two axes swapped.
+    pub fn transpose(&self, [a, b]: [usize; 2]) -> Self {
+        let stride = |axis: usize| self.shape[axis + 1..].iter().copied().fold(1, usize::saturating_mul);
+        let (mut shape, mut strides) =
+            (self.shape.clone(), Vec::from_iter((0..self.shape.len()).map(stride)));
+        shape.swap(a, b);
+        strides.swap(a, b);
+        Self { dtype: self.dtype, bytes: self.gather(&shape, &strides), shape }
+    }
+
+    /// The bytes, in row-major order, of a view that has each element once.
+    fn gather(&self, shape: &[usize], strides: &[usize]) -> Vec<u8> {
+        let width = self.dtype.bytes() as usize;
+        let mut bytes = Vec::with_capacity(self.bytes.len());
+        for index in 0..self.len() {
+            let (mut rest, mut source) = (index, 0);
+            for (size, stride) in shape.iter().zip(strides).rev() {
+                source += rest % size * stride;
+                rest /= size;
+            }
+            bytes.extend_from_slice(&self.bytes[source * width..][..width]);
+        }
+        bytes
+    }
+
     fn get(&self, index: usize) -> Number {
         let (width, mut bits) = (self.dtype.bytes() as usize, [0; 8]);
         bits[..width].copy_from_slice(&self.bytes[index * width..][..width]);

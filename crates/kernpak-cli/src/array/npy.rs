@@ -46,7 +46,8 @@ pub fn read(path: &Path) -> Result<Array> {
         array.bytes.chunks_exact_mut(dtype.bytes() as usize).for_each(<[u8]>::reverse);
     }
     if header.order() == Order::Fortran {
-        array.bytes = to_row_major(&array, header.strides());
+        let strides: Vec<_> = header.strides().iter().map(|stride| *stride as usize).collect();
+        array.bytes = array.gather(&array.shape, &strides);
     }
     Ok(array)
 }
@@ -73,20 +74,6 @@ fn screen_header(file: &[u8]) -> Result<usize> {
     });
     count.context("its shape is not a tuple of sizes whose product fits 64 bits")?;
     Ok(start + text.len())
-}
-
-fn to_row_major(array: &Array, strides: &[u64]) -> Vec<u8> {
-    let width = array.dtype.bytes() as usize;
-    let mut bytes = Vec::with_capacity(array.bytes.len());
-    for index in 0..array.len() {
-        let (mut rest, mut source) = (index, 0);
-        for (size, stride) in array.shape.iter().zip(strides).rev() {
-            source += rest % size * *stride as usize;
-            rest /= size;
-        }
-        bytes.extend_from_slice(&array.bytes[source * width..][..width]);
-    }
-    bytes
 }
 
 pub fn encode(array: &Array) -> Result<Vec<u8>> {

@@ -1,11 +1,16 @@
 //! `kpk inspect`.
 
+mod binding;
 mod report;
+mod signature;
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use self::report::{ArgRow, ConstantRow, Geometry, ImageRow, KernelRow, Report};
-use crate::text::{count, list, size, table};
+use self::binding::ArgRow;
+use self::report::{ConstantRow, Geometry, ImageRow, KernelRow, Report};
+use crate::text::{count, list, one_of, size, table};
 use crate::{Input, terminal};
 
 /// Show a package's kernels, signatures, variants, requirements and sizes
@@ -51,6 +56,9 @@ fn print_kernel(kernel: &KernelRow) -> Result<()> {
     if !kernel.aliases.is_empty() {
         terminal::line(format_args!("  also called {}", kernel.aliases.join(" or ")))?;
     }
+    for (key, value) in terms(kernel) {
+        terminal::line(format_args!("  {key:11} {value}"))?;
+    }
     for images in kernel.variants.chunk_by(|a, b| a.label == b.label) {
         let variant = &images[0];
         let remark = if variant.distinct { " (distinct)" } else { "" };
@@ -71,20 +79,43 @@ fn print_kernel(kernel: &KernelRow) -> Result<()> {
     })
 }
 
+/// What holds for all of a kernel's variants, besides its parameters.
+fn terms(kernel: &KernelRow) -> Vec<(&'static str, String)> {
+    let mut terms: Vec<_> = kernel.types.iter().map(|row| ("type", row.text.clone())).collect();
+    terms.extend(lets(&kernel.lets));
+    terms.extend(kernel.require.iter().map(|condition| ("require", condition.clone())));
+    for (key, pairs) in [("in_place", &kernel.in_place), ("may_overlap", &kernel.may_overlap)] {
+        terms.extend(pairs.iter().map(|(written, others)| (key, format!("{written} with {}", list(others)))));
+    }
+    terms
+}
+
+fn lets(lets: &BTreeMap<String, String>) -> impl Iterator<Item = (&'static str, String)> {
+    lets.iter().map(|(name, value)| ("let", format!("{name} = {value}")))
+}
+
 /// What the images of a variant share, leaving out what goes without saying.
 fn contract(kernel: &KernelRow, variant: &ImageRow) -> Vec<(&'static str, String)> {
     let mut fields = Vec::new();
     if variant.entry != kernel.name {
         fields.push(("entry", variant.entry.clone()));
     }
+    fields.extend(lets(&variant.lets));
     fields.extend(variant.guards.iter().map(|guard| ("when", guard.clone())));
     fields.push(("launch", launch(variant)));
     if !variant.args.is_empty() {
         fields.push(("args", list(variant.args.iter().map(arg))));
     }
+    for lines in variant.args.iter().filter_map(|arg| Some(arg.layout.as_ref()?.lines())) {
+        let keys = std::iter::once("struct").chain(std::iter::repeat(""));
+        fields.extend(keys.zip(lines));
+    }
     if !variant.constants.is_empty() {
         fields.push(("spec", list(variant.constants.iter().map(constant))));
     }
+    let built_for =
+        variant.spec_over.iter().map(|(name, values)| format!("over {name} = {}", one_of(values)));
+    fields.extend(built_for.map(|values| ("spec", values)));
     if variant.effects != "arguments" {
         fields.push(("effects", variant.effects.into()));
     }
@@ -108,9 +139,10 @@ fn launch(variant: &ImageRow) -> String {
 }
 
 fn arg(arg: &ArgRow) -> String {
+    let value = if arg.layout.is_some() { "{...}" } else { &arg.value };
     match &arg.slot {
-        Some(slot) if *slot != arg.value => format!("{slot} = {}", arg.value),
-        _ => arg.value.clone(),
+        Some(slot) if slot != value => format!("{slot} = {value}"),
+        _ => value.into(),
     }
 }
 

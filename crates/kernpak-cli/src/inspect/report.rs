@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use kernpak_package::{Access, Binding, Code, Effects, Expr, Grid, Kernel, Package, Param, Type, Variant};
+use kernpak_package::{Code, Effects, Expr, Grid, Kernel, Package, Variant};
 use serde::Serialize;
 
-use crate::text::{list, signature, strings};
+use super::binding::ArgRow;
+use super::signature::{ParamRow, TypeRow};
+use crate::text::{signature, strings};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -21,23 +23,15 @@ pub struct KernelRow {
     pub name: String,
     pub aliases: Vec<String>,
     pub signature: String,
+    pub types: Vec<TypeRow>,
     pub params: Vec<ParamRow>,
+    #[serde(rename = "let")]
+    pub lets: BTreeMap<String, String>,
+    pub require: Vec<String>,
+    pub in_place: BTreeMap<String, Vec<String>>,
+    pub may_overlap: BTreeMap<String, Vec<String>>,
     pub variants: Vec<ImageRow>,
     pub unreadable_variants: Vec<UnreadableRow>,
-}
-
-#[derive(Serialize)]
-pub struct ParamRow {
-    name: String,
-    #[serde(rename = "type")]
-    ty: String,
-    kind: &'static str,
-    dtype: Option<String>,
-    access: Option<&'static str>,
-    shape: Option<Vec<String>>,
-    strides: Option<Vec<String>>,
-    /// The size of what is passed by value.
-    bytes: Option<u32>,
 }
 
 /// One image of one variant.
@@ -50,7 +44,10 @@ pub struct ImageRow {
     pub entry: String,
     pub image: String,
     pub bytes: u64,
+    #[serde(rename = "let")]
+    pub lets: BTreeMap<String, String>,
     pub guards: Vec<String>,
+    pub spec_over: BTreeMap<String, Vec<String>>,
     pub geometry: Geometry,
     pub args: Vec<ArgRow>,
     pub needs: Needs,
@@ -68,14 +65,6 @@ pub struct Geometry {
     pub cluster: Option<Vec<String>>,
     pub shared: Option<String>,
     pub max_threads: Option<u32>,
-}
-
-#[derive(Serialize)]
-pub struct ArgRow {
-    pub slot: Option<String>,
-    #[serde(rename = "type")]
-    ty: String,
-    pub value: String,
 }
 
 #[derive(Serialize)]
@@ -137,48 +126,22 @@ impl KernelRow {
             name: kernel.name.clone(),
             aliases: kernel.aliases.clone(),
             signature: signature(kernel),
-            params: kernel.params.iter().map(ParamRow::new).collect(),
+            types: kernel.types.iter().map(|(name, definition)| TypeRow::new(name, definition)).collect(),
+            params: kernel.params.iter().map(|param| ParamRow::new(param, kernel)).collect(),
+            lets: lets(&kernel.lets),
+            require: strings(&kernel.require),
+            in_place: kernel.in_place.clone(),
+            may_overlap: kernel.may_overlap.clone(),
             variants,
             unreadable_variants: unreadable.collect(),
         })
     }
 }
 
-impl ParamRow {
-    fn new(param: &Param) -> Self {
-        let (kind, dtype, buffer) = match &param.ty {
-            Type::Scalar(dtype) => ("scalar", Some(*dtype), None),
-            Type::Buffer(buffer) => ("buffer", buffer.dtype(), Some(buffer)),
-            Type::Struct(_) => ("struct", None, None),
-            Type::Integer(_) => ("integer", None, None),
-            _ => ("unknown", None, None),
-        };
-        Self {
-            name: param.name.clone(),
-            ty: param.ty.to_string(),
-            kind,
-            dtype: dtype.map(|dtype| dtype.to_string()),
-            access: buffer.and_then(|buffer| match buffer.access {
-                Access::In => Some("in"),
-                Access::Out => Some("out"),
-                Access::InOut => Some("inout"),
-                _ => None,
-            }),
-            shape: buffer.and_then(|buffer| buffer.shape.as_ref()).map(strings),
-            strides: buffer.and_then(|buffer| buffer.strides.as_ref()).map(strings),
-            bytes: buffer.is_none().then(|| param.ty.bytes()),
-        }
-    }
-}
-
 impl ImageRow {
     fn new(variant: &Variant, code: &Code, bytes: u64) -> Self {
         let needs = &code.entry.needs;
-        let args = variant.slots.iter().zip(&variant.args).map(|(slot, binding)| ArgRow {
-            slot: slot.name.clone(),
-            ty: slot.ty.to_string(),
-            value: binding_text(binding),
-        });
+        let args = variant.slots.iter().zip(&variant.args).map(|(slot, binding)| ArgRow::new(slot, binding));
         let constants = code.entry.spec_constants.iter().map(|constant| ConstantRow {
             id: constant.id,
             name: constant.name.clone(),
@@ -193,7 +156,13 @@ impl ImageRow {
             entry: code.entry.name.clone(),
             image: code.image.to_string(),
             bytes,
+            lets: lets(&variant.lets),
             guards: strings(&variant.when),
+            spec_over: variant
+                .spec_over
+                .iter()
+                .map(|(name, values)| (name.clone(), strings(values)))
+                .collect(),
             geometry: Geometry::new(variant, code),
             args: args.collect(),
             needs: Needs {
@@ -230,14 +199,6 @@ impl Geometry {
     }
 }
 
-fn binding_text(binding: &Binding) -> String {
-    match binding {
-        Binding::Value(expr) => expr.to_string(),
-        Binding::Raw(buffer) => format!("raw({buffer})"),
-        Binding::Null => "null".into(),
-        Binding::Scratch(scratch) if scratch.zeroed => format!("zeroed_scratch({})", scratch.bytes),
-        Binding::Scratch(scratch) => format!("scratch({})", scratch.bytes),
-        Binding::TensorMap(map) => format!("tensor_map({}, [{}])", map.buffer, list(&map.tile)),
-        other => format!("{other:?}"),
-    }
+fn lets(lets: &BTreeMap<String, Expr>) -> BTreeMap<String, String> {
+    lets.iter().map(|(name, expr)| (name.clone(), expr.to_string())).collect()
 }

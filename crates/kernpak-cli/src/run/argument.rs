@@ -1,16 +1,18 @@
 //! The forms of an ARG, and which parameter each one is for.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Error, Result, anyhow};
 use kernpak::{DType, Scalar};
-use kernpak_package::{Kernel, did_you_mean, is_identifier};
+use kernpak_package::{ElementType, Kernel, Param, Selector, Type, did_you_mean, is_identifier};
 
-use super::value::Value;
+use super::flags;
 use crate::array::{ArrayFile, Format};
 use crate::{Usage, text};
+
+/// The ARG that leaves a parameter out.
+const LEFT_OUT: &str = "_";
 
 /// Puts a space before each negative number of a `run` command, so that it is not taken for a flag.
 ///
@@ -27,22 +29,42 @@ pub fn shield_negative_numbers(mut words: Vec<OsString>) -> Vec<OsString> {
 }
 
 fn is_negative_number(word: &str) -> bool {
-    word.starts_with('-') && word.parse::<f64>().is_ok()
+    word.starts_with("-0x") || word.starts_with('-') && word.parse::<f64>().is_ok()
 }
 
 /// An ARG, before any file is read.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Argument {
     Scalar(Scalar),
+    /// A string or a type's name, for a selector.
+    Text(String),
     None,
+    LeftOut,
     Array(ArrayFile),
-    Zeros(DType, Vec<usize>),
+    Zeros(ElementType, Vec<usize>),
     Struct(PathBuf),
 }
 
 impl Argument {
-    fn parse(text: &str) -> Result<Self, Usage> {
-        let wrong = |problem: String| Usage(format!("invalid argument `{}`: {problem}", text.trim()));
+    fn parse(word: &str, param: &Param, kernel: &Kernel) -> Result<Self, Usage> {
+        // Only a negative number has been given a space.
+        let word = word.strip_prefix(' ').filter(|number| is_negative_number(number)).unwrap_or(word);
+        match &param.ty {
+            Type::Selector(Selector::Text(choices)) if choices.iter().any(|choice| choice == word) => {
+                Ok(Self::Text(word.into()))
+            }
+            _ if word == LEFT_OUT => Ok(Self::LeftOut),
+            Type::Selector(Selector::Text(_) | Selector::Type) => {
+                let quoted = word.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+                Ok(Self::Text(quoted.unwrap_or(word).into()))
+            }
+            _ => Self::parse_data(word, kernel).map_err(|problem| {
+                Usage(format!("invalid argument `{word}`: {problem}\n  it was given for `{param}`"))
+            }),
+        }
+    }
+
+    fn parse_data(text: &str, kernel: &Kernel) -> Result<Self, String> {
         let file = ArrayFile::new(text);
         if let Some(path) = text.strip_prefix('@') {
             Ok(Self::Struct(path.into()))
@@ -51,68 +73,78 @@ impl Argument {
         } else if file.format == Format::Safetensors || text.ends_with(".npy") {
             Ok(Self::Array(file))
         } else if let Some(layout) = text.strip_prefix("zeros:") {
-            parse_zeros(layout).map_err(wrong)
+            parse_zeros(layout, kernel)
         } else {
-            match text.trim().parse() {
+            match flags::scalar(text.trim()) {
                 Ok(scalar) => Ok(Self::Scalar(scalar)),
                 Err(_) if file.path.exists() => Ok(Self::Array(file)),
-                Err(error) if text.contains(':') => Err(wrong(error.to_string())),
-                Err(_) => Err(wrong(
-                    "wanted a number that fits 64 bits, true, false, none, F.npy, F.safetensors:NAME, \
-                     zeros:TYPE:SHAPE or @F.bin"
-                        .into(),
-                )),
+                Err(error) if text.contains(':') => Err(error),
+                Err(_) => Err("wanted a number that fits 64 bits, true, false, none, F.npy, \
+                               F.safetensors:NAME, zeros:TYPE:SHAPE or @F.bin"
+                    .into()),
             }
         }
     }
-
-    pub fn load(self, param: &str) -> Result<Value> {
-        Ok(match self {
-            Self::Scalar(scalar) => Value::Scalar(scalar),
-            Self::None => Value::None,
-            Self::Array(file) => Value::Array(file.read(param)?),
-            Self::Zeros(dtype, shape) => Value::Zeros(dtype, shape),
-            Self::Struct(path) => {
-                Value::Struct(fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?)
-            }
-        })
-    }
 }
 
-fn parse_zeros(layout: &str) -> Result<Argument, String> {
-    let (dtype, shape) = layout.split_once(':').ok_or("wanted a type and a shape, as in zeros:f32:8x200")?;
-    let dtype = dtype.parse::<DType>().map_err(|error| error.to_string())?;
+fn parse_zeros(layout: &str, kernel: &Kernel) -> Result<Argument, String> {
+    let (name, shape) = layout.split_once(':').ok_or("wanted a type and a shape, as in zeros:f32:8x200")?;
+    let element = match name.parse::<DType>() {
+        Ok(dtype) => dtype.into(),
+        Err(_) if kernel.types.contains_key(name) => ElementType::Named(name.into()),
+        Err(error) => {
+            return Err(match did_you_mean(name, kernel.types.keys()) {
+                near if near.is_empty() => error.to_string(),
+                near => format!("unknown type `{name}`{near}"),
+            });
+        }
+    };
     let size = |size: &str| size.parse().map_err(|_| format!("`{shape}` is not a shape such as 8x200"));
     let sizes = if shape.is_empty() { Ok(Vec::new()) } else { shape.split('x').map(size).collect() };
-    Ok(Argument::Zeros(dtype, sizes?))
+    Ok(Argument::Zeros(element, sizes?))
 }
 
 /// An argument for each parameter. Those without a name fill, in order, what the named ones leave.
 pub fn assign(kernel: &Kernel, words: &[String]) -> Result<Vec<Argument>> {
-    let mut slots = vec![None; kernel.params.len()];
-    let mut positional = Vec::new();
+    let params = &kernel.params;
+    let (mut slots, mut positional) = (vec![None; params.len()], Vec::new());
     for word in words {
         match split_name(kernel, word) {
-            Some((name, text)) => {
-                if slots[position_of(kernel, name)?].replace(Argument::parse(text)?).is_some() {
-                    return Err(mismatch(kernel, format!("argument `{name}` is given twice")));
-                }
+            Some((name, text)) if slots[position_of(kernel, name)?].replace(text).is_some() => {
+                return Err(mismatch(kernel, format!("argument `{name}` is given twice")));
             }
-            None => positional.push(Argument::parse(word)?),
+            Some(_) => {}
+            None => positional.push(word.as_str()),
         }
     }
-    if words.len() > slots.len() {
-        let (name, wanted) = (&kernel.name, text::count(slots.len(), "argument"));
-        return Err(mismatch(kernel, format!("`{name}` takes {wanted}, but was given {}", words.len())));
+    if words.len() > params.len() {
+        let limit = if params.iter().any(Param::is_optional) { "at most " } else { "" };
+        let (name, wanted, given) = (&kernel.name, text::count(params.len(), "argument"), words.len());
+        return Err(mismatch(kernel, format!("`{name}` takes {limit}{wanted}, but was given {given}")));
     }
-    for (slot, argument) in slots.iter_mut().filter(|slot| slot.is_none()).zip(positional) {
-        *slot = Some(argument);
+    let mut skippable = None;
+    for ((slot, param), word) in
+        slots.iter_mut().zip(params).filter(|(slot, _)| slot.is_none()).zip(positional)
+    {
+        *slot = Some(word);
+        skippable = Some(param).filter(|param| param.is_optional() && word != LEFT_OUT).or(skippable);
     }
-    let missing = kernel.params.iter().zip(&slots).filter(|(_, slot)| slot.is_none());
-    match text::list(missing.map(|(param, _)| format!("`{}`", param.name))) {
-        missing if missing.is_empty() => Ok(slots.into_iter().flatten().collect()),
-        missing => Err(mismatch(kernel, format!("missing an argument for {missing}"))),
+    // An argument that is missing has shifted the others, whose errors would mislead.
+    let missing = params.iter().zip(&slots).filter(|(param, slot)| slot.is_none() && !param.is_optional());
+    let missing = text::list(missing.map(|(param, _)| format!("`{}`", param.name)));
+    if !missing.is_empty() {
+        let advice = skippable.map(|Param { name, .. }| {
+            format!("; to leave out `{name}`, put {LEFT_OUT} in its place or name the later arguments")
+        });
+        return Err(mismatch(
+            kernel,
+            format!("missing an argument for {missing}{}", advice.unwrap_or_default()),
+        ));
     }
+    let parse = |(param, slot): (&Param, Option<&str>)| {
+        Ok(slot.map_or(Ok(Argument::LeftOut), |word| Argument::parse(word, param, kernel))?)
+    };
+    params.iter().zip(slots).map(parse).collect()
 }
 
 /// `lr=3.npy` is a path if the kernel has no `lr` and there is such a file.
@@ -132,5 +164,8 @@ pub fn position_of(kernel: &Kernel, key: &str) -> Result<usize> {
 }
 
 pub fn mismatch(kernel: &Kernel, problem: impl std::fmt::Display) -> Error {
-    anyhow!("{problem}\n  signature: {}", text::signature(kernel))
+    let heading = if kernel.types.is_empty() { "" } else { "\n  types: " };
+    let types =
+        text::list(kernel.types.iter().map(|(name, definition)| text::declared_type(name, definition)));
+    anyhow!("{problem}\n  signature: {}{heading}{types}", text::signature(kernel))
 }

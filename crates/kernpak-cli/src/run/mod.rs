@@ -49,6 +49,9 @@ pub struct Run {
     /// Use only the variant with this label. Its guards still apply
     #[arg(long, value_name = "LABEL", help_heading = "Launch")]
     variant: Option<String>,
+    /// Say why each variant is passed over or chosen, before the launch
+    #[arg(long, help_heading = "Launch")]
+    explain: bool,
     /// Set a specialization constant. May be repeated
     #[arg(long, value_name = "ID_OR_NAME=V", value_parser = flags::constant, help_heading = "Launch")]
     spec: Vec<(String, Scalar)>,
@@ -72,26 +75,28 @@ An ARG is one of:
   2.5, -3, true, false   A scalar. Give its type, as in f32:2.5, where the binary has only a width
   F.npy                  A buffer from a NumPy file
   F.safetensors:NAME     A buffer from a safetensors file, which also has bf16 and fp8
-  zeros:f32:8x200        A buffer of zeros
+  zeros:f32:8x200        A buffer of zeros. The type may be one that the kernel declares, as in zeros:T:8
   @F.bin                 The bytes of a struct
-  none                   A null pointer
+  relu, f16, q4_0        A string or a type, for a selector
+  none                   An absent buffer, or a null pointer
+  _                      Leaves out a parameter that is optional or has a default, as does stopping short
 A KEY is a parameter's name, or its position from 0. `kpk inspect FILE` shows the parameters.
 
 Examples:
   kpk run ops.kpk saxpy 2.5 x.npy y.npy --save y=result.npy
   kpk run ops.kpk softmax x=x.npy out=zeros:f32:8x200 --expect out=expected.npy --time
+  kpk run ops.kpk norm x.npy zeros:T:8x200 act=relu --explain
   kpk run saxpy.cubin saxpy f32:2.5 x.npy y.npy i32:1000 --grid 4 --block 256";
 
 impl Run {
     pub fn execute(self) -> Result<()> {
         let package = self.input.open()?;
         let model = self.model(&package)?;
-        let arguments = argument::assign(&model, &self.args)?.into_iter().zip(&model.params);
-        let values =
-            arguments.map(|(argument, param)| argument.load(&param.name)).collect::<Result<Vec<_>>>()?;
+        let values = value::load(&model, argument::assign(&model, &self.args)?)?;
         let outputs = Outputs::new(&self, &model, &values)?;
 
-        let progress = Progress::new(format_args!("running {}", self.kernel));
+        let running = || Progress::new(format_args!("running {}", self.kernel));
+        let mut progress = running();
         let device = match &self.device {
             Some(name) => name.open()?,
             None => Device::best_for(&model)?,
@@ -100,12 +105,19 @@ impl Run {
         let geometry = self.geometry(&model, &device)?;
         let stream = device.stream()?;
         let buffers = upload(&model, &values, &device)?;
+        let views = views(&model, &buffers)?;
         let args: Vec<Arg<'_>> =
-            values.iter().zip(&buffers).map(|(value, buffer)| value.as_arg(buffer.as_ref())).collect();
-        if self.time {
-            kernel.preload()?;
+            values.iter().zip(&views).map(|(value, view)| value.as_arg(view.as_ref())).collect();
+        let refused = |error| with_signature(error, &model);
+        if self.explain {
+            let explanation = kernel.explain(&stream, &geometry, &args).map_err(refused)?;
+            drop(progress);
+            terminal::note(&explanation);
+            // The library's error would list the reasons a second time.
+            ensure!(explanation.variant().is_some(), "no variant of `{}` takes this call", model.name);
+            progress = running();
         }
-        let label = kernel.variant_for(&stream, &geometry, &args).map_err(|error| explain(error, &model))?;
+        let label = kernel.variant_for(&stream, &geometry, &args).map_err(refused)?;
         #[allow(unsafe_code)]
         // SAFETY: the user vouches for whatever the contract leaves open, as for any program they start.
         let launch = || Ok(unsafe { kernel.launch_unchecked(&stream, &geometry, &args) }?);
@@ -181,9 +193,21 @@ impl Run {
 
 fn upload(model: &package::Kernel, values: &[Value], device: &Device) -> Result<Vec<Option<Buffer>>> {
     let upload = |(param, value): (&package::Param, &Value)| {
-        value.upload(device).with_context(|| format!("cannot put argument `{}` on {device}", param.name))
+        value
+            .upload(param, device)
+            .with_context(|| format!("cannot put argument `{}` on {device}", param.name))
     };
     model.params.iter().zip(values).map(upload).collect()
+}
+
+/// Each buffer with the shape that its argument had.
+fn views(model: &package::Kernel, buffers: &[Option<Buffer>]) -> Result<Vec<Option<Buffer>>> {
+    let view = |(param, buffer): (&package::Param, &Option<Buffer>)| {
+        let Some(buffer) = buffer else { return Ok(None) };
+        let axes = value::swapped_axes(param, buffer.shape().len());
+        Ok(Some(axes.map_or_else(|| Ok(buffer.clone()), |[a, b]| buffer.transpose(a, b))?))
+    };
+    model.params.iter().zip(buffers).map(view).collect()
 }
 
 /// For each buffer that a launch may change, a second one with what it held at first.
@@ -195,13 +219,13 @@ fn originals<'a>(
     let mut pairs = Vec::new();
     for ((param, value), buffer) in model.params.iter().zip(values).zip(buffers) {
         if let Some(buffer) = buffer.as_ref().filter(|_| outputs::may_write(param)) {
-            pairs.extend(value.upload(buffer.device())?.map(|original| (original, buffer)));
+            pairs.extend(value.upload(param, buffer.device())?.map(|original| (original, buffer)));
         }
     }
     Ok(pairs)
 }
 
-fn explain(error: Error, model: &package::Kernel) -> anyhow::Error {
+fn with_signature(error: Error, model: &package::Kernel) -> anyhow::Error {
     match error {
         Error::Argument { .. } => argument::mismatch(model, error),
         error => error.into(),

@@ -9,7 +9,7 @@ use kernpak_package::{Kernel, Param, Type, write_atomically};
 
 use super::Run;
 use super::argument::{mismatch, position_of};
-use super::value::Value;
+use super::value::{Value, swapped_axes};
 use crate::array::compare::Comparison;
 use crate::array::{Array, ArrayFile, Format};
 use crate::{Usage, terminal, text};
@@ -41,7 +41,10 @@ impl<'a> Outputs<'a> {
         let params = &kernel.params[..];
         let find_buffer = |flag: &str, key: &str| {
             let position = position_of(kernel, key).context(flag.to_owned())?;
-            let problem = || format!("{flag}: argument `{}` is not a buffer", params[position].name);
+            let is_absent =
+                matches!(values[position], Value::LeftOut) && matches!(params[position].ty, Type::Buffer(_));
+            let fault = if is_absent { "is left out" } else { "is not a buffer" };
+            let problem = || format!("{flag}: argument `{}` {fault}", params[position].name);
             let dtype = values[position].element().ok_or_else(|| mismatch(kernel, problem()))?;
             anyhow::Ok((position, dtype))
         };
@@ -73,10 +76,11 @@ impl<'a> Outputs<'a> {
         let mut results = Results::new();
         for position in saved.chain(compared).chain(&self.previews) {
             if let (Some(buffer), false) = (&buffers[*position], results.contains_key(position)) {
-                results.insert(
-                    *position,
-                    Array::new(buffer.dtype(), buffer.shape().into(), buffer.read_bytes()?)?,
-                );
+                let mut array = Array::new(buffer.dtype(), buffer.shape().into(), buffer.read_bytes()?)?;
+                if let Some(axes) = swapped_axes(&self.params[*position], array.shape.len()) {
+                    array = array.transpose(axes);
+                }
+                results.insert(*position, array);
             }
         }
         Ok(results)

@@ -12,7 +12,7 @@ fn sandbox() -> Sandbox {
         "#version 450\n#include \"w.h\"\nlayout(local_size_x = W * N) in;\nvoid main() {}\n",
     );
     sandbox.write("w.h", "#define W 2\n");
-    sandbox.write("k.toml", "[kernel.k]\nfile = 'k.comp'\nmatrix.N = [1, 2]\ndefines.N = '{N}'");
+    sandbox.write("k.toml", "[kernel.k]\nfile = 'k.comp'\nmatrix.N = [1, 2]\ndefines.N = '{N}'\nparams = ['n: i32']\nargs = []\nwhen = 'n == {N}'");
     sandbox
 }
 

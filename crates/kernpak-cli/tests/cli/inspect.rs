@@ -36,14 +36,15 @@ fn json_has_a_row_for_each_image() {
     assert_eq!(
         saxpy["params"][2],
         json!({"name": "y", "type": "inout f32[n]", "kind": "buffer", "dtype": "f32", "access": "inout",
-               "shape": ["n"], "strides": null, "bytes": null})
+               "shape": ["n"], "strides": null, "open_rank": false, "broadcast": false, "bytes": null,
+               "declared_type": null, "optional": false, "default": null, "selector": null, "choices": null})
     );
     let rows = saxpy["variants"].as_array().unwrap();
     let targets: Vec<_> = rows.iter().map(|row| &row["target"]).collect();
     assert_eq!(targets, ["vulkan1.2", "vulkan1.2", "sm_80", "sm_90", "sm_100", "sm_75"]);
     assert_eq!(rows[0]["guards"], json!(["n % 2 == 0"]));
     assert_eq!(rows[0]["geometry"]["threads"], json!(["n / 2"]));
-    assert_eq!(rows[0]["args"][2], json!({"slot": "a", "type": "f32", "value": "a"}));
+    assert_eq!(rows[0]["args"][2], json!({"slot": "a", "type": "f32", "value": "a", "struct": null}));
     let cubin = &rows[3];
     let keys = ["label", "format", "backend", "entry"];
     assert_eq!(keys.map(|key| &cubin[key]), ["cuda", "cubin", "cuda", "saxpy"]);
@@ -61,7 +62,8 @@ fn json_leaves_null_what_a_bare_binary_does_not_say() {
     assert_eq!(
         saxpy["params"][0],
         json!({"name": "arg0", "type": "unknown[4]", "kind": "unknown", "dtype": null, "access": null,
-               "shape": null, "strides": null, "bytes": 4})
+               "shape": null, "strides": null, "open_rank": null, "broadcast": null, "bytes": 4,
+               "declared_type": null, "optional": false, "default": null, "selector": null, "choices": null})
     );
     assert!(saxpy["variants"][0]["geometry"]["grid"].is_null());
     assert_eq!(saxpy["variants"][0]["bytes"], sandbox.read("samples/nvcc/kernels.sm_90.cubin").len());

@@ -8,6 +8,7 @@ mod builds;
 mod check;
 mod comparison;
 mod cuda_samples;
+mod families;
 mod init;
 mod inspect;
 mod launch;

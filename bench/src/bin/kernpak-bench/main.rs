@@ -3,6 +3,7 @@
 //! Contenders take turns within each round, and each figure is a median over the rounds. It exits
 //! with 1 if a target is missed.
 
+mod family;
 mod launch;
 mod launch_cuda;
 mod launch_vulkan;
@@ -59,6 +60,9 @@ fn main() -> Result<ExitCode> {
     let mut report = Report::default();
     if is_wanted("overhead") {
         overhead::run(&ops, &mut report)?;
+    }
+    if is_wanted("family") {
+        family::run(&mut report)?;
     }
     // Start-up comes first, while this process holds no device.
     let benchmarks: [(&str, Backend, Benchmark); 6] = [

@@ -3,7 +3,7 @@
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::hint::black_box;
 
-use kernpak::{Backend, DType, OpenOptions};
+use kernpak::{Backend, DType, Device, OpenOptions};
 use kernpak_bench::{LENGTH, Result};
 
 use crate::measure::{Contender, Report, medians, seconds};
@@ -11,37 +11,41 @@ use crate::{Ops, sibling};
 
 const LAUNCHES: usize = 100_000;
 
+pub fn null_device() -> Result<Device> {
+    let library = sibling(&format!("{DLL_PREFIX}kernpak_null_driver{DLL_SUFFIX}"))?;
+    // SAFETY: the library is the benchmark's own.
+    Ok(unsafe { OpenOptions::new().library(library) }.open(Backend::Cuda, 0)?)
+}
+
+/// Launches `calls` in turn, and reads the nanoseconds for each and the allocations in all.
+pub fn contender<'a, Call: 'a>(
+    name: &'a str,
+    calls: Vec<Call>,
+    launch: impl Fn(&Call) -> kernpak::Result<()> + 'a,
+) -> Contender<'a, 2> {
+    let round = move || {
+        let mut calls = calls.iter().cycle().take(LAUNCHES);
+        let (time, allocations) = kernpak_allocations::count(|| seconds(|| Ok(calls.try_for_each(&launch)?)));
+        Ok([time? * 1e9 / LAUNCHES as f64, allocations as f64])
+    };
+    (name, Box::new(round))
+}
+
 pub fn run(ops: &Ops, report: &mut Report) -> Result {
     println!("# overhead, against a driver that does nothing");
-    // SAFETY: the library is the benchmark's own.
-    let options = unsafe {
-        OpenOptions::new().library(sibling(&format!("{DLL_PREFIX}kernpak_null_driver{DLL_SUFFIX}"))?)
-    };
-    let device = options.open(Backend::Cuda, 0)?;
+    let device = null_device()?;
     let (saxpy, stream) = (&ops.saxpy(&device)?, &device.stream()?);
 
-    // Each takes its lengths in turn.
-    let contender = |name, lengths: &[usize]| -> Result<Contender<'_, 2>> {
+    let row = |name, lengths: &[usize]| -> Result<Contender<'_, 2>> {
         let buffer = |length: &usize| device.empty(DType::F32, &[*length]);
-        let pairs = lengths
-            .iter()
-            .map(|length| Ok((buffer(length)?, buffer(length)?)))
-            .collect::<Result<Vec<_>>>()?;
-        let round = move || {
-            let mut calls = pairs.iter().cycle().take(LAUNCHES);
-            let launch =
-                |(x, y): &(_, _)| black_box(saxpy).launch(black_box(stream), black_box((2.5_f32, x, y)));
-            let (time, allocations) =
-                kernpak_allocations::count(|| seconds(|| Ok(calls.try_for_each(launch)?)));
-            Ok([time? * 1e9 / LAUNCHES as f64, allocations as f64])
-        };
-        Ok((name, Box::new(round)))
+        let pairs = lengths.iter().map(|length| Ok((buffer(length)?, buffer(length)?))).collect::<Result<_>>()?;
+        Ok(contender(name, pairs, move |(x, y)| black_box(saxpy).launch(black_box(stream), black_box((2.5_f32, x, y)))))
     };
     let mut contenders = [
-        contender("guarded first variant", &[LENGTH; 16])?,
-        contender("second variant", &[LENGTH + 1; 16])?,
-        contender("four lengths in turn", &[LENGTH, LENGTH + 1, LENGTH + 2, LENGTH + 4])?,
-        contender("no length seen lately", &(LENGTH..LENGTH + 16).collect::<Vec<_>>())?,
+        row("guarded first variant", &[LENGTH; 16])?,
+        row("second variant", &[LENGTH + 1; 16])?,
+        row("four lengths in turn", &[LENGTH, LENGTH + 1, LENGTH + 2, LENGTH + 4])?,
+        row("no length seen lately", &(LENGTH..LENGTH + 16).collect::<Vec<_>>())?,
     ];
     let results = medians(["ns", "allocations"], 51, &mut contenders)?;
     report.at_most("ns for each launch, on the slower variant", results[0][0].max(results[1][0]), 50.0);

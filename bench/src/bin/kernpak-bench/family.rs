@@ -3,13 +3,14 @@
 use std::hint::black_box;
 
 use kernpak::package::{
-    Binding, Code, Compression, Entry, Format, Grid, ImageId, Kernel, PackageBuilder, Place, Slot, TypeDef, Variant,
+    Binding, Code, Compression, Entry, Format, Grid, ImageId, Kernel, PackageBuilder, Place, Slot, TypeDef,
+    Variant,
 };
 use kernpak::{Buffer, DType, Device, Geometry, Package};
 use kernpak_bench::Result;
 
 use crate::measure::{Report, medians};
-use crate::overhead::{contender, null_device};
+use crate::overhead::{SHAPES, contender, null_device};
 
 const PARAMS: [&str; 10] = [
     "a: in T[m, k]",
@@ -52,8 +53,10 @@ fn parsed<T: std::str::FromStr<Err: std::error::Error + 'static>>(texts: &[&str]
 
 fn variant(position: usize, image: ImageId) -> Result<Variant> {
     let Config { dtype, activation, most_rows, vector } = config(position);
-    let (pointer, code) = (format!("{dtype}*"), Code::new(image, Format::Ptx, "sm_80".parse()?, Entry::new("matmul")));
-    let slots = parsed(&[&pointer, &pointer, &pointer, "f32*", &pointer, "f32", "f32", "i32", "i32", "i32", "i32"])?;
+    let (pointer, code) =
+        (format!("{dtype}*"), Code::new(image, Format::Ptx, "sm_80".parse()?, Entry::new("matmul")));
+    let slots =
+        parsed(&[&pointer, &pointer, &pointer, "f32*", &pointer, "f32", "f32", "i32", "i32", "i32", "i32"])?;
     let args = parsed(&["a", "b", "bias", "scales", "c", "alpha", "beta", "seed", "m", "n", "k"])?;
     let mut variant = Variant::new(
         position.to_string(),
@@ -65,7 +68,8 @@ fn variant(position: usize, image: ImageId) -> Result<Variant> {
         &format!("T == {dtype} && activation == '{activation}' && split == 1 && m <= {most_rows}"),
         &format!("n % {vector} == 0 && aligned(b, {vector} * sizeof(T))"),
     ])?;
-    variant.grid = Some(Grid::Groups(parsed(&[&format!("cdiv(m, {})", most_rows.min(128)), "cdiv(n, 128)"])?));
+    variant.grid =
+        Some(Grid::Groups(parsed(&[&format!("cdiv(m, {})", most_rows.min(128)), "cdiv(n, 128)"])?));
     variant.block = Some(parsed(&["256"])?);
     Ok(variant)
 }
@@ -119,16 +123,17 @@ pub fn run(report: &mut Report) -> Result {
             }
             calls.push(call);
         }
-        Result::Ok(contender(name, calls, move |call| black_box(matmul).launch(black_box(stream), call.args())))
+        Result::Ok(contender(name, calls, move |call| {
+            black_box(matmul).launch(black_box(stream), call.args())
+        }))
     };
     let mut contenders = [
         row("variant 1", &mut [(0, 0); 16].into_iter())?,
         row("variant 100", &mut [(99, 0); 16].into_iter())?,
         row("variant 200", &mut [(199, 0); 16].into_iter())?,
-        row("eight variants in turn", &mut (0..8).map(|step| (step * 28, 0)))?,
-        row("variant 1, no shape seen lately", &mut (0..64).map(|depth| (0, depth)))?,
-        row("variant 200, no shape seen lately", &mut (0..64).map(|depth| (199, depth)))?,
         row("all 200 in turn", &mut (0..200).map(|position| (position, 0)))?,
+        row("variant 1, no shape seen lately", &mut (0..SHAPES).map(|depth| (0, depth)))?,
+        row("variant 200, no shape seen lately", &mut (0..SHAPES).map(|depth| (199, depth)))?,
     ];
     let results = medians(["ns", "allocations"], 31, &mut contenders)?;
     let slowest = |rows: &[[f64; 2]]| rows.iter().map(|row| row[0]).fold(0.0, f64::max);

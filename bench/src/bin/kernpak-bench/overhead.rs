@@ -10,6 +10,8 @@ use crate::measure::{Contender, Report, medians, seconds};
 use crate::{Ops, sibling};
 
 const LAUNCHES: usize = 100_000;
+/// More forms than a stream remembers having seen.
+pub const SHAPES: usize = 16_384;
 
 pub fn null_device() -> Result<Device> {
     let library = sibling(&format!("{DLL_PREFIX}kernpak_null_driver{DLL_SUFFIX}"))?;
@@ -38,14 +40,17 @@ pub fn run(ops: &Ops, report: &mut Report) -> Result {
 
     let row = |name, lengths: &[usize]| -> Result<Contender<'_, 2>> {
         let buffer = |length: &usize| device.empty(DType::F32, &[*length]);
-        let pairs = lengths.iter().map(|length| Ok((buffer(length)?, buffer(length)?))).collect::<Result<_>>()?;
-        Ok(contender(name, pairs, move |(x, y)| black_box(saxpy).launch(black_box(stream), black_box((2.5_f32, x, y)))))
+        let pairs =
+            lengths.iter().map(|length| Ok((buffer(length)?, buffer(length)?))).collect::<Result<_>>()?;
+        Ok(contender(name, pairs, move |(x, y)| {
+            black_box(saxpy).launch(black_box(stream), black_box((2.5_f32, x, y)))
+        }))
     };
     let mut contenders = [
         row("guarded first variant", &[LENGTH; 16])?,
         row("second variant", &[LENGTH + 1; 16])?,
         row("four lengths in turn", &[LENGTH, LENGTH + 1, LENGTH + 2, LENGTH + 4])?,
-        row("no length seen lately", &(LENGTH..LENGTH + 16).collect::<Vec<_>>())?,
+        row("no length seen lately", &(LENGTH..LENGTH + SHAPES).collect::<Vec<_>>())?,
     ];
     let results = medians(["ns", "allocations"], 51, &mut contenders)?;
     report.at_most("ns for each launch, on the slower variant", results[0][0].max(results[1][0]), 50.0);

@@ -129,7 +129,8 @@ impl Candidate {
         recipe.run(given, registers).map_err(|failure| recipe.explain(failure, registers))?;
         built.slots.fill(call, registers, &mut frame.draft)?;
         Recipe::store_sizes(registers, &mut frame.draft.dispatch);
-        frame.draft.dispatch.touches_anything = built.touches_anything;
+        (frame.draft.dispatch.touches_anything, frame.draft.dispatch.dependent) =
+            (built.touches_anything, built.dependent);
         Ok(built)
     }
 

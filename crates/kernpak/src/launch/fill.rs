@@ -21,6 +21,14 @@ pub(super) enum Destination {
     Storage { position: usize, min_bytes: u64 },
 }
 
+impl Destination {
+    /// Its place counted in values of `size` bytes, if it is exactly one of those.
+    pub fn cell(self, size: usize) -> Option<u32> {
+        let Self::Bytes { offset, bytes } = self else { return None };
+        (bytes == size && offset % size == 0).then_some((offset / size) as u32)
+    }
+}
+
 /// A value that the tape computes into a register.
 enum Computed {
     Slot(DType),
@@ -45,6 +53,12 @@ pub(super) struct ScratchSlot {
 /// The slots of one variant.
 pub(super) struct Slots {
     steps: Vec<(Step, Destination)>,
+    /// The steps that only copy an aligned word, apart from the rest since they are most of them.
+    /// Each has its register, and its place counted in words.
+    narrow_copies: Vec<(Register, u32)>,
+    wide_copies: Vec<(Register, u32)>,
+    /// The positions of the other steps.
+    other_steps: Vec<usize>,
     pub scratch: Vec<ScratchSlot>,
     storage_count: usize,
     total_bytes: usize,
@@ -57,6 +71,9 @@ impl Slots {
     pub fn new(variant: &Variant, plan: &VariantPlan, limits: &Limits) -> Self {
         let mut slots = Self {
             steps: Vec::new(),
+            narrow_copies: Vec::new(),
+            wide_copies: Vec::new(),
+            other_steps: Vec::new(),
             scratch: Vec::new(),
             storage_count: 0,
             total_bytes: plan.layout.total_bytes,
@@ -74,6 +91,19 @@ impl Slots {
                 _ => Destination::Bytes { offset: position + offset, bytes },
             };
             let step = slots.step(fill, destination);
+            // Where code takes parameters, every buffer has an address.
+            let copied = match step {
+                Step::Buffer { address, .. } if variant.slots[slot].place == Place::Parameter => {
+                    Some(address)
+                }
+                Step::Copy(register) => Some(register),
+                _ => None,
+            };
+            match (copied, destination.cell(4), destination.cell(8)) {
+                (Some(register), Some(cell), _) => slots.narrow_copies.push((register, cell)),
+                (Some(register), _, Some(cell)) => slots.wide_copies.push((register, cell)),
+                _ => slots.other_steps.push(slots.steps.len()),
+            }
             slots.steps.push((step, destination));
         }
         slots
@@ -140,6 +170,7 @@ impl Slots {
     }
 
     /// Fills every slot but scratch, which is only sized: nothing may change before all checks pass.
+    #[inline]
     pub fn fill(
         &self,
         call: &Call<'_>,
@@ -151,7 +182,24 @@ impl Slots {
         dispatch.bytes.clear();
         dispatch.bytes.resize(self.total_bytes, 0);
         scratch_bytes.clear();
-        for (step, destination) in &self.steps {
+        for &(register, cell) in &self.narrow_copies {
+            dispatch.bytes.as_chunks_mut().0[cell as usize] = (registers.get(register) as u32).to_le_bytes();
+        }
+        for &(register, cell) in &self.wide_copies {
+            dispatch.bytes.as_chunks_mut().0[cell as usize] = registers.get(register).to_le_bytes();
+        }
+        if self.other_steps.is_empty() { Ok(()) } else { self.fill_others(call, registers, prepared) }
+    }
+
+    #[inline(never)]
+    fn fill_others(
+        &self,
+        call: &Call<'_>,
+        registers: &Registers,
+        prepared: &mut Prepared,
+    ) -> Result<(), Stop<'static>> {
+        let Prepared { dispatch, scratch_bytes, .. } = prepared;
+        for (step, destination) in self.other_steps.iter().map(|position| &self.steps[*position]) {
             match (step, *destination) {
                 (&Step::Buffer { param, .. }, Destination::Storage { position, min_bytes }) => {
                     let Arg::Buffer(buffer) = call.arg(param) else {

@@ -48,6 +48,13 @@ impl Geometry {
         Given { grid, block: self.block.is_some(), shared: self.shared_bytes.is_some() }
     }
 
+    pub(super) fn digest(&self) -> u64 {
+        let sizes = self.grid.iter().map(|(grid, _)| grid).chain(&self.block).flatten();
+        sizes.fold(self.shared_bytes.map_or(0, u64::from), |digest, size| {
+            crate::layout::mix(digest, *size as u64)
+        })
+    }
+
     pub(super) fn store(&self, registers: &mut Registers) {
         if let Some((grid, _)) = &self.grid {
             registers.set_all(GRID, grid);

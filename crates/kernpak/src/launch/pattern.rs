@@ -42,6 +42,13 @@ enum Kind {
         least: i64,
         greatest: i64,
     },
+    /// These take the one value, which is in place already.
+    Bool(bool),
+    Type(DType),
+    Text {
+        length: u8,
+        bytes: [u8; SHORT_TEXT],
+    },
     Absent,
     Omitted,
     /// Anything else that suits the parameter, which has this type if its own is a variable.
@@ -49,15 +56,14 @@ enum Kind {
 }
 
 const NOWHERE: u32 = u32::MAX;
+const SHORT_TEXT: usize = 22;
 
 /// The position of the one place that a value goes, in values of `size` bytes.
 fn cell(route: &[Destination], size: usize) -> Option<u32> {
     match *route {
         [] => Some(NOWHERE),
         [Destination::Storage { position, .. }] => Some(position as u32),
-        [Destination::Bytes { offset, bytes }] => {
-            (bytes == size && offset % size == 0).then_some((offset / size) as u32)
-        }
+        [only] => only.cell(size),
         _ => None,
     }
 }
@@ -124,6 +130,15 @@ impl Pattern {
         self.kind = match (arg, input) {
             (Arg::None, Input::Buffer(_)) => Kind::Absent,
             (Arg::Default, _) => Kind::Omitted,
+            (Arg::Scalar(Scalar { number: Number::Bool(value), .. }), Input::Scalar { .. }) => {
+                Kind::Bool(*value)
+            }
+            (Arg::Type(dtype), _) => Kind::Type(*dtype),
+            (Arg::Text(text), _) if text.len() <= SHORT_TEXT => {
+                let mut bytes = [0; SHORT_TEXT];
+                bytes[..text.len()].copy_from_slice(text.as_bytes());
+                Kind::Text { length: text.len() as u8, bytes }
+            }
             (_, Input::Scalar { dtype, .. }) => Kind::Other(Some(dtype)),
             _ => Kind::Other(None),
         };
@@ -139,8 +154,7 @@ impl Pattern {
         registers: &mut Registers,
         claim: &impl Fn(&Buffer, bool) -> bool,
     ) -> bool {
-        let (agrees, cell) = (|bits: u64| (bits ^ self.bits) & self.mask == 0, self.cell as usize);
-        let dispatch = &mut prepared.dispatch;
+        let (cell, dispatch) = (self.cell as usize, &mut prepared.dispatch);
         let word = match (&self.kind, arg) {
             (Kind::Buffer { writes, is_descriptor, is_unusual, key }, Arg::Buffer(buffer)) => {
                 if *is_descriptor {
@@ -149,7 +163,7 @@ impl Pattern {
                     *cell = buffer.address.to_le_bytes();
                 }
                 return buffer.key == *key
-                    && agrees(buffer.address)
+                    && self.agrees(buffer.address)
                     && *buffer.device() == subject.device
                     && (!*is_unusual || self.place_unusual_buffer(buffer, subject, prepared))
                     && claim(buffer, *writes);
@@ -169,7 +183,12 @@ impl Pattern {
         if let Some(cell) = dispatch.bytes.as_chunks_mut().0.get_mut(cell) {
             *cell = (word as u32).to_le_bytes();
         }
-        agrees(word)
+        self.agrees(word)
+    }
+
+    #[inline(always)]
+    fn agrees(&self, bits: u64) -> bool {
+        (bits ^ self.bits) & self.mask == 0
     }
 
     fn route<'a>(&self, subject: &'a Subject, prepared: &Prepared) -> &'a [Destination] {
@@ -199,25 +218,41 @@ impl Pattern {
         prepared: &mut Prepared,
         registers: &mut Registers,
     ) -> bool {
-        let agrees = |bits: u64| (bits ^ self.bits) & self.mask == 0;
-        let input = match (self.kind, arg) {
-            (Kind::Absent, Arg::None) | (Kind::Omitted, Arg::Default) => return true,
+        match (&self.kind, *arg) {
+            (Kind::Absent, Arg::None) | (Kind::Omitted, Arg::Default) => true,
+            (Kind::Bool(known), Arg::Scalar(Scalar { number: Number::Bool(value), .. })) => value == *known,
+            (Kind::Type(known), Arg::Type(dtype)) => dtype == *known,
+            (Kind::Text { length, bytes }, Arg::Text(text)) => {
+                text.len() == usize::from(*length)
+                    && text.bytes().zip(bytes).all(|(byte, known)| byte == *known)
+            }
             (
-                Kind::Integer64 { least, greatest },
-                &Arg::Scalar(Scalar { number: Number::Int(value), .. }),
+                &Kind::Integer64 { least, greatest },
+                Arg::Scalar(Scalar { number: Number::Int(value), .. }),
             ) => {
                 if let Some(cell) = prepared.dispatch.bytes.as_chunks_mut().0.get_mut(self.cell as usize) {
                     *cell = value.to_le_bytes();
                 }
-                return (least..=greatest).contains(&value) && agrees(value as u64);
+                (least..=greatest).contains(&value) && self.agrees(value as u64)
             }
-            (Kind::Other(dtype), _) if !matches!(arg, Arg::Buffer(_)) => {
-                match (subject.scope.inputs[usize::from(self.param)], dtype) {
-                    (Input::Generic { value, .. }, Some(dtype)) => Input::Scalar { dtype, value },
-                    (input, _) => input,
-                }
-            }
-            _ => return false,
+            (Kind::Other(_), Arg::Buffer(_)) => false,
+            (Kind::Other(dtype), _) => self.place_any(arg, *dtype, subject, prepared, registers),
+            _ => false,
+        }
+    }
+
+    #[inline(never)]
+    fn place_any(
+        &self,
+        arg: &Arg<'_>,
+        dtype: Option<DType>,
+        subject: &Subject,
+        prepared: &mut Prepared,
+        registers: &mut Registers,
+    ) -> bool {
+        let input = match (subject.scope.inputs[usize::from(self.param)], dtype) {
+            (Input::Generic { value, .. }, Some(dtype)) => Input::Scalar { dtype, value },
+            (input, _) => input,
         };
         if !bind_any(&input, arg, &subject.scope, &subject.device, registers) {
             return false;
@@ -232,6 +267,6 @@ impl Pattern {
                 _ => {}
             }
         }
-        bits.is_none_or(agrees)
+        bits.is_none_or(|bits| self.agrees(bits))
     }
 }

@@ -8,7 +8,7 @@ use kernpak_package::{Choice, Kernel};
 use super::call::Call;
 use super::candidate::{Built, Candidate, Functions, Guards};
 use super::misfit::Stop;
-use super::repeat::Prepared;
+use super::repeat::{Lookup, Prepared};
 use super::sieve::{self, Sieve};
 use super::signature::Signature;
 use super::subject::Subject;
@@ -158,50 +158,56 @@ impl Plan {
             };
             let buffers =
                 call.buffers().map(|(buffer, writes)| Use { usage: &buffer.resource.usage, writes });
-            let uses = buffers.chain([Use { usage: &built.resource.usage, writes: false }]);
+            let code = Use { usage: &built.resource.usage, writes: false };
+            let uses = || buffers.clone().chain([code]);
             if !guard.is_capturing()? {
                 let stamp = guard.next_stamp();
-                if uses.clone().all(|used| used.usage.try_stamp(stamp, used.writes)) {
+                let claim = |used: Use<'_>| used.usage.try_stamp(stamp, used.writes);
+                if buffers.clone().all(claim) && claim(code) {
                     break (position, built, Some(stamp));
                 }
-                guard = tracker.acquire(guard, uses)?;
+                guard = tracker.acquire(guard, uses())?;
             } else if settled {
                 retain_in_capture(&call, built, &mut guard)?;
                 break (position, built, None);
             } else {
-                (guard, settled) = (tracker.settle(guard, uses)?, true);
+                (guard, settled) = (tracker.settle(guard, uses())?, true);
             }
         };
-        let (queue, Frame { repeats, scratch, .. }) = guard.queue_and_frame()?;
-        let prepared = repeats.row(&self.subject).take(position);
-        self.add_memory(args, built, stamp, (scratch, queue), prepared)?;
+        let places_barriers = guard.places_barriers;
+        let (queue, Frame { repeats, scratch, draft, .. }) = guard.queue_and_frame()?;
+        let prepared = position.map_or(draft, |position| repeats.row(&self.subject).take(position));
+        if places_barriers || !prepared.scratch_bytes.is_empty() {
+            self.add_memory(args, built, stamp, (scratch, queue), prepared)?;
+        }
         queue.launch(&*built.function, &prepared.dispatch)
     }
 
-    /// Finds the call among the stream's repeats or adds it to them, unless its grid is empty.
+    /// Gives the call's position among the stream's repeats, or else leaves it in the frame's draft.
+    /// There is nothing to give if its grid is empty.
     fn prepare(
         &self,
         call: &Call<'_>,
         given: Option<&Geometry>,
         frame: &mut Frame,
-    ) -> Result<Option<(usize, &Built)>> {
+    ) -> Result<Option<(Option<usize>, &Built)>> {
         if let (None, Some(gap)) = (given, &self.gap) {
             return Err(self.unsafe_to_launch(gap));
         }
-        let (subject, row) = (&self.subject, frame.repeats.row(&self.subject));
-        if let Some(position) = row.find(subject, call.args, given, &mut frame.registers)
-            && let Some(built) = self.subject.candidates[row.candidate(position)].built()
+        let subject = &self.subject;
+        let lookup = frame.repeats.find(subject, call.args, given, &mut frame.registers);
+        if let Lookup::Kept(position) = lookup
+            && let Some(built) = subject.candidates[frame.repeats.row(subject).candidate(position)].built()
         {
-            return Ok(Some((position, built)));
+            return Ok(Some((Some(position), built)));
         }
         self.bind(call, frame)?;
         let (candidate, Some(built)) = self.choose(call, given, frame)? else { return Ok(None) };
         let Frame { repeats, registers, draft, .. } = frame;
         draft.candidate = candidate;
-        Ok(Some((
-            repeats.row(subject).keep(subject, &built.patterns, (call.args, given), registers, draft),
-            built,
-        )))
+        let Lookup::Welcome(digest) = lookup else { return Ok(Some((None, built))) };
+        let position = repeats.keep((subject, digest), &built.patterns, (call.args, given), registers, draft);
+        Ok(Some((Some(position), built)))
     }
 
     #[inline]

@@ -12,11 +12,18 @@ use super::subject::Subject;
 use super::{Arg, Geometry};
 use crate::Buffer;
 use crate::backend::Dispatch;
-use crate::layout::Axes;
+use crate::layout::{Axes, mix};
 
-/// Kernels share a row only past this many. A row has room for the shapes in a model's layer.
+/// Kernels share a row only past this many.
 const ROWS: usize = 64;
-const CALLS_IN_A_ROW: usize = 8;
+/// A row keeps this many forms at first sight. After that it keeps only those that come back, so
+/// that sizes which never repeat cost no memory and push out none that do.
+const KEPT_AT_ONCE: usize = 8;
+/// Room for all the shapes that a model gives one kernel.
+const CALLS_IN_A_ROW: usize = UNKEPT as usize;
+/// The position of a form that has been seen but not kept.
+const UNKEPT: u8 = u8::MAX;
+const BUCKETS: usize = 1024;
 
 /// A launch that is ready but for its scratch.
 #[derive(Default)]
@@ -36,12 +43,22 @@ pub(super) struct Repeat {
     patterns: Vec<Pattern>,
     pub prepared: Prepared,
     given: Option<Geometry>,
-    digest: u64,
     /// The call that followed it last time.
     next: usize,
 }
 
 impl Repeat {
+    #[inline(never)]
+    fn serves(
+        &mut self,
+        subject: &Subject,
+        args: &[Arg<'_>],
+        given: Option<&Geometry>,
+        registers: &mut Registers,
+    ) -> bool {
+        self.subject == subject.id && self.adapt(subject, args, given, registers, |_, _| true)
+    }
+
     /// Whether the call has this form and `claim` accepts each buffer, given whether it is written.
     /// It may give up half way, since every value is put in place again before any launch.
     #[inline(always)]
@@ -71,22 +88,109 @@ pub(super) struct Row {
     /// The call that is expected now, and the one that led to expect it.
     expected: usize,
     previous: usize,
-    /// The call to be replaced next.
-    oldest: usize,
+    /// Picks the call to be replaced.
+    victim: u64,
 }
 
-pub(super) struct Repeats([Row; ROWS]);
+pub(super) struct Repeats {
+    rows: [Row; ROWS],
+    /// The forms that were met lately, newest first: part of each digest, over its position in its row.
+    index: Box<[[u32; 4]; BUCKETS]>,
+}
 
 impl Default for Repeats {
     fn default() -> Self {
-        Self(std::array::from_fn(|_| Row::default()))
+        Self { rows: std::array::from_fn(|_| Row::default()), index: bytemuck::zeroed_box() }
     }
+}
+
+/// What a stream knows of a call's form.
+pub(super) enum Lookup {
+    /// The call at this position has it, and now has the new values.
+    Kept(usize),
+    /// It should be kept under this digest.
+    Welcome(u64),
+    New,
+}
+
+fn bucket_and_tag(digest: u64) -> (usize, u32) {
+    ((digest >> 54) as usize % BUCKETS, (digest >> 22) as u32 & !0xff)
 }
 
 impl Repeats {
     #[inline]
     pub fn row(&mut self, subject: &Subject) -> &mut Row {
-        &mut self.0[subject.id as usize % ROWS]
+        &mut self.rows[subject.id as usize % ROWS]
+    }
+
+    #[inline]
+    pub fn find(
+        &mut self,
+        subject: &Subject,
+        args: &[Arg<'_>],
+        given: Option<&Geometry>,
+        registers: &mut Registers,
+    ) -> Lookup {
+        let digest = subject.digest(args, given);
+        let ((bucket, tag), calls) =
+            (bucket_and_tag(digest), &mut self.rows[subject.id as usize % ROWS].calls);
+        let mut is_welcome = calls.len() < KEPT_AT_ONCE;
+        for entry in self.index[bucket].into_iter().filter(|entry| entry & !0xff == tag) {
+            let position = usize::from(entry as u8);
+            if calls.get_mut(position).is_some_and(|repeat| repeat.serves(subject, args, given, registers)) {
+                return Lookup::Kept(position);
+            }
+            is_welcome = true;
+        }
+        if is_welcome {
+            return Lookup::Welcome(digest);
+        }
+        self.note(digest, UNKEPT);
+        Lookup::New
+    }
+
+    fn note(&mut self, digest: u64, position: u8) {
+        let (bucket, tag) = bucket_and_tag(digest);
+        let [first, second, third, _] = self.index[bucket];
+        match self.index[bucket].iter_mut().find(|entry| **entry == tag | u32::from(UNKEPT)) {
+            Some(entry) => *entry = tag | u32::from(position),
+            None => self.index[bucket] = [tag | u32::from(position), first, second, third],
+        }
+    }
+
+    /// Keeps `prepared`, which `registers` describe, and leaves an old one's memory in its place.
+    /// `blanks` are the patterns of its variant.
+    #[inline(never)]
+    pub fn keep(
+        &mut self,
+        (subject, digest): (&Subject, u64),
+        blanks: &[Pattern],
+        (args, given): (&[Arg<'_>], Option<&Geometry>),
+        registers: &mut Registers,
+        prepared: &mut Prepared,
+    ) -> usize {
+        let row = self.row(subject);
+        // Replacing in order would lose every form of a round that is a little too long.
+        row.victim = mix(row.victim, digest);
+        let position = if row.calls.len() < CALLS_IN_A_ROW {
+            row.calls.len()
+        } else {
+            (row.victim >> 32) as usize % CALLS_IN_A_ROW
+        };
+        if position == row.calls.len() {
+            row.calls.push(Repeat::default());
+        }
+        let repeat = &mut row.calls[position];
+        std::mem::swap(&mut repeat.prepared, prepared);
+        (repeat.subject, repeat.given, repeat.next) = (subject.id, given.copied(), position);
+        repeat.prepared.views.clear();
+        repeat.patterns.clear();
+        repeat.patterns.extend_from_slice(&blanks[..args.len()]);
+        for (pattern, arg) in repeat.patterns.iter_mut().zip(args) {
+            pattern.learn(arg, subject, &mut repeat.prepared.views, registers);
+        }
+        self.note(digest, position as u8);
+        position
     }
 }
 
@@ -102,49 +206,6 @@ impl Row {
         let found = serves(repeat)?;
         (self.previous, self.expected) = (self.expected, repeat.next);
         Some((&mut repeat.prepared, found))
-    }
-
-    /// The position of a call of this form, which now has these values.
-    pub fn find(
-        &mut self,
-        subject: &Subject,
-        args: &[Arg<'_>],
-        given: Option<&Geometry>,
-        registers: &mut Registers,
-    ) -> Option<usize> {
-        let digest = subject.digest(args);
-        self.calls.iter_mut().position(|repeat| {
-            (repeat.digest, repeat.subject) == (digest, subject.id)
-                && repeat.adapt(subject, args, given, registers, |_, _| true)
-        })
-    }
-
-    /// Keeps `prepared`, which `registers` describe, and leaves an old one's memory in its place.
-    /// `blanks` are the patterns of its variant.
-    pub fn keep(
-        &mut self,
-        subject: &Subject,
-        blanks: &[Pattern],
-        (args, given): (&[Arg<'_>], Option<&Geometry>),
-        registers: &mut Registers,
-        prepared: &mut Prepared,
-    ) -> usize {
-        let position = self.oldest;
-        if position == self.calls.len() {
-            self.calls.push(Repeat::default());
-        }
-        self.oldest = (position + 1) % CALLS_IN_A_ROW;
-        let repeat = &mut self.calls[position];
-        std::mem::swap(&mut repeat.prepared, prepared);
-        (repeat.subject, repeat.digest) = (subject.id, subject.digest(args));
-        (repeat.given, repeat.next) = (given.copied(), position);
-        repeat.prepared.views.clear();
-        repeat.patterns.clear();
-        repeat.patterns.extend_from_slice(&blanks[..args.len()]);
-        for (pattern, arg) in repeat.patterns.iter_mut().zip(args) {
-            pattern.learn(arg, subject, &mut repeat.prepared.views, registers);
-        }
-        position
     }
 
     pub fn candidate(&self, position: usize) -> usize {

@@ -43,15 +43,30 @@ impl Iterator for Set {
     }
 }
 
-/// Decides every guard on some bits of one value.
+/// What a table looks at in its value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum View {
+    Bits(i64),
+    /// Which decides every alignment at once.
+    TrailingZeros,
+}
+
+impl View {
+    fn of(condition: &Condition) -> Self {
+        let is_alignment = condition.mask > 0 && condition.mask & condition.mask.wrapping_add(1) == 0;
+        if is_alignment { Self::TrailingZeros } else { Self::Bits(condition.mask) }
+    }
+}
+
+/// Decides every guard on one view of one value.
 struct Table {
     value: Program,
-    mask: i64,
+    view: View,
     /// The candidates that have such a guard.
     members: Set,
     /// Where, going up, the outcome changes.
     edges: Box<[i64]>,
-    /// Who is left below the first edge, and from each edge on.
+    /// Who is left below the first edge and from each edge on, or for each count of zeros.
     rows: Box<[Set]>,
 }
 
@@ -67,8 +82,9 @@ impl Sieve {
         for (position, plan) in plans.enumerate() {
             for guard in plan.guards.iter().filter(|guard| guard.program.as_constant().is_none()) {
                 let condition = Condition::new(&guard.program);
-                let is_alike =
-                    |other: &Condition| other.mask == condition.mask && other.value == condition.value;
+                let is_alike = |other: &Condition| {
+                    View::of(other) == View::of(&condition) && other.value == condition.value
+                };
                 match groups.iter_mut().find(|group| is_alike(&group[0].1)) {
                     Some(group) => group.push((position, condition)),
                     None => groups.push(vec![(position, condition)]),
@@ -84,7 +100,7 @@ impl Sieve {
 
     /// Whether `condition` holds for every candidate that has it and is let through.
     pub fn decides(&self, condition: &Condition) -> bool {
-        self.tables.iter().any(|table| table.mask == condition.mask && table.value == condition.value)
+        self.tables.iter().any(|table| table.view == View::of(condition) && table.value == condition.value)
     }
 
     /// The candidates that may take the call, and whether a fault kept some guard from being decided.
@@ -97,8 +113,8 @@ impl Sieve {
                 None if left.and(table.members) == Set([0; _]) => continue,
                 None => table.value.run(registers),
             };
-            match value.map(|value| value & table.mask) {
-                Ok(bits) => left = left.and(table.rows[table.edges.partition_point(|edge| *edge <= bits)]),
+            match value {
+                Ok(value) => left = left.and(table.rows[table.row(value)]),
                 Err(_) => faulted = true,
             }
         }
@@ -108,16 +124,37 @@ impl Sieve {
 
 impl Table {
     fn new(group: &[(usize, Condition)], all: Set) -> Self {
+        let (value, view) = (group[0].1.value.clone(), View::of(&group[0].1));
         let mut edges: Vec<_> = group.iter().flat_map(|(_, condition)| condition.edges()).collect();
         edges.retain(|edge| *edge != i64::MIN);
         edges.sort_unstable();
         edges.dedup();
-        let row = |bits: &i64| {
-            let refusing = group.iter().filter(|(_, condition)| !condition.accepts(*bits));
+        let row = |accepts: &dyn Fn(&Condition) -> bool| {
+            let refusing = group.iter().filter(|(_, condition)| !accepts(condition));
             all.without(Set::of(refusing.map(|(position, _)| *position)))
         };
-        let (first, members) = (&group[0].1, Set::of(group.iter().map(|(position, _)| *position)));
-        let rows = [i64::MIN].iter().chain(&edges).map(row).collect();
-        Self { value: first.value.clone(), mask: first.mask, members, edges: edges.into(), rows }
+        let rows = match view {
+            View::Bits(_) => {
+                [i64::MIN].iter().chain(&edges).map(|bits| row(&|guard| guard.accepts(*bits))).collect()
+            }
+            View::TrailingZeros => (0..=64)
+                .map(|zeros| row(&|guard| guard.accepts(1_i64.unbounded_shl(zeros) & guard.mask)))
+                .collect(),
+        };
+        Self {
+            value,
+            view,
+            members: Set::of(group.iter().map(|(position, _)| *position)),
+            edges: edges.into(),
+            rows,
+        }
+    }
+
+    #[inline]
+    fn row(&self, value: i64) -> usize {
+        match self.view {
+            View::Bits(mask) => self.edges.partition_point(|edge| *edge <= value & mask),
+            View::TrailingZeros => value.trailing_zeros() as usize,
+        }
     }
 }

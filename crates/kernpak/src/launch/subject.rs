@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use kernpak_package::plan::{Fill, Input, Scope, VariantPlan, Wanted};
 use kernpak_package::{Number, Scalar};
 
-use super::Arg;
 use super::candidate::Candidate;
+use super::{Arg, Geometry};
 use crate::Device;
 use crate::layout::mix;
 
@@ -31,14 +31,18 @@ impl Subject {
     }
 
     /// Equal for calls of one form, and seldom for others.
-    pub fn digest(&self, args: &[Arg<'_>]) -> u64 {
-        args.iter().zip(&self.masks).fold(self.id, |digest, (arg, mask)| {
-            let part = match arg {
-                Arg::Buffer(buffer) => buffer.key.digest() ^ (buffer.address & mask).rotate_left(32),
-                Arg::Scalar(Scalar { number: Number::Int(value), .. }) => *value as u64 & mask,
-                _ => 0,
-            };
-            mix(digest, part)
+    #[inline]
+    pub fn digest(&self, args: &[Arg<'_>], given: Option<&Geometry>) -> u64 {
+        let start = mix(self.id, given.map_or(0, Geometry::digest));
+        args.iter().zip(&self.masks).fold(start, |digest, (arg, mask)| match arg {
+            Arg::Buffer(buffer) => mix(digest, buffer.key.digest() ^ (buffer.address & mask).rotate_left(32)),
+            Arg::Scalar(Scalar { number: Number::Int(value), .. }) => mix(digest, *value as u64 & mask),
+            Arg::Scalar(Scalar { number: Number::Float(value), .. }) => mix(digest, value.to_bits() & mask),
+            Arg::Scalar(Scalar { number: Number::Bool(value), .. }) => mix(digest, (*value).into()),
+            Arg::Scalar(Scalar { number: Number::Large(value), .. }) => mix(digest, value & mask),
+            Arg::Text(text) => text.bytes().map(u64::from).fold(digest, mix),
+            Arg::Type(dtype) => mix(digest, *dtype as u64),
+            _ => mix(digest, u64::MAX - u64::from(matches!(arg, Arg::Default))),
         })
     }
 

@@ -25,7 +25,7 @@ pub(crate) struct Plan {
     sieves: Box<[Sieve]>,
     /// What the contract lacks for a launch to be safe.
     gap: Option<String>,
-    optional_outputs: Box<[usize]>,
+    optional_buffers: Box<[usize]>,
     pub(super) kernel: Arc<Kernel>,
     pub(super) site: Arc<Site>,
 }
@@ -59,11 +59,10 @@ impl Plan {
             Candidate::new(case, &sieves[position / sieve::CAPACITY], functions)
         };
         let signature = Signature::new(kernel, &scope);
-        let is_optional_output = |param: &usize| {
-            matches!(scope.inputs[*param], Input::Buffer(buffer) if buffer.writes)
-                && kernel.params[*param].is_optional()
+        let is_optional_buffer = |param: &usize| {
+            matches!(scope.inputs[*param], Input::Buffer(_)) && kernel.params[*param].is_optional()
         };
-        let optional_outputs = (0..scope.inputs.len()).filter(is_optional_output).collect();
+        let optional_buffers = (0..scope.inputs.len()).filter(is_optional_buffer).collect();
         let subject =
             Subject::new(&site.device, scope, usable.into_iter().enumerate().map(candidate).collect());
         let gap = find_gap(kernel, &subject);
@@ -72,7 +71,7 @@ impl Plan {
             signature,
             sieves,
             gap,
-            optional_outputs,
+            optional_buffers,
             kernel: Arc::clone(kernel),
             site: Arc::clone(site),
         })
@@ -260,9 +259,12 @@ impl Plan {
         for (buffer, writes) in self.call(args).buffers() {
             prepared.dispatch.touched.push(Touch { span: buffer.span, writes });
         }
-        // The dummy that stands in for them is what an empty buffer gets.
-        if self.optional_outputs.iter().any(|param| !matches!(Arg::at(args, *param), Arg::Buffer(_))) {
-            prepared.dispatch.touched.push(Touch { span: Span::EMPTY, writes: true });
+        // The dummy that stands in for an absent buffer is what an empty buffer gets.
+        for param in
+            self.optional_buffers.iter().filter(|param| !matches!(Arg::at(args, **param), Arg::Buffer(_)))
+        {
+            let writes = self.subject.scope.inputs[*param].may_write();
+            prepared.dispatch.touched.push(Touch { span: Span::EMPTY, writes });
         }
         let reuses_scratch = !prepared.scratch_bytes.is_empty()
             && scratch::lend(self.device(), &built.slots, stamp, ring, prepared, queue)?;

@@ -146,8 +146,12 @@ impl Call<'_> {
 
     fn wrong_default(&self, position: usize, registers: &mut Registers) -> (usize, String) {
         let (index, formula, sort) = &self.scope.defaults[position];
+        let ty = match resolve(self.scope.inputs[*index], self.scope, registers) {
+            Input::Scalar { dtype, .. } => dtype.to_string(),
+            _ => "its type".into(),
+        };
         let problem = match formula.program.run(registers) {
-            Ok(value) => format!("is {}, which does not fit its type", number(value, *sort)),
+            Ok(value) => format!("is {}, which does not fit {ty}", number(value, *sort)),
             Err(fault) => format!("{fault}{}", self.values_of(formula, registers)),
         };
         (*index, format!("is left out, and its default `{}` {problem}", formula.source))

@@ -8,7 +8,7 @@ glsl() {
   shift 2
   glslangValidator --quiet --target-env vulkan1.2 "$@" "vulkan/$source.comp" -o "vulkan/$image.spv"
 }
-for name in addresses census constants gather layout pairs quad scalars sets shared step subgroup tally; do
+for name in addresses aliases blend census constants gather layout pairs quad scalars sets shared step subgroup tally; do
   glsl $name $name
 done
 glsl twice twice.u8 -DT=uint8_t
@@ -21,6 +21,7 @@ cuda() {
   "${NVCC:-nvcc}" -fatbin --compress-mode=size -Xfatbin=-compress-all "cuda/$1.cu" -o "cuda/$1.fatbin" \
     "-gencode=arch=compute_$2,code=compute_$2" "-gencode=arch=compute_$3,code=sm_$3"
 }
+cuda contracts 75 90
 cuda portable 75 90
 cuda special 75 90
 cuda hopper 90 90a

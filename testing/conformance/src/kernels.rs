@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use kernpak::package::PackageBuilder;
 use kernpak::{Device, Kernel, Module, Package};
 use kernpak_build::{Compression, Packer};
 
@@ -21,25 +20,9 @@ pub fn suite() -> &'static Package {
         for manifest in ["portable.toml", "vulkan.toml", "cuda.toml"] {
             packer.add(Path::new(FOLDER).join(manifest))?;
         }
-        with_steps_in_place(&packer.compression(Compression::None).to_package()?)
+        Ok(packer.compression(Compression::None).to_package()?)
     });
     SUITE.as_ref().unwrap_or_else(|error| panic!("cannot pack the kernels from this folder: {error}"))
-}
-
-/// Lets every kind of `step` write the view that it reads.
-fn with_steps_in_place(package: &Package) -> Outcome<Package> {
-    let mut builder = PackageBuilder::new();
-    for name in package.kernel_names()? {
-        let mut kernel = package.kernel(&name)?;
-        if name.contains("step") {
-            kernel.in_place.insert("y".into(), vec!["x".into()]);
-        }
-        for code in kernel.variants.iter().flat_map(|variant| &variant.code) {
-            builder.add_image(package.image(code.image)?);
-        }
-        builder.add_kernel(kernel)?;
-    }
-    Ok(Package::from_bytes(builder.compression(Compression::None).to_bytes()?)?)
 }
 
 /// Packs a manifest whose files are in `kernels/`.

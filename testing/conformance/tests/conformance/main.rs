@@ -5,6 +5,7 @@ mod arguments;
 mod buffers;
 mod choosing;
 mod contexts;
+mod contracts;
 mod geometry;
 mod lifetimes;
 mod ordering;

@@ -5,16 +5,25 @@ mod attributes;
 mod capture;
 mod choice;
 mod contexts;
+mod explaining;
 mod failures;
+mod faults;
 mod launching;
 mod memory;
+mod optional;
 mod ordering;
+mod overlap;
+mod probe;
 mod raw;
 mod repeats;
+mod shapes;
+mod sieve;
 mod steady;
 mod stress;
 mod strictness;
+mod structs;
 mod sweep;
+mod types;
 
 use std::ffi::c_void;
 use std::fmt::Debug;
@@ -26,6 +35,8 @@ use kernpak::{
 };
 use kernpak_build::{Compression, Packer};
 use kernpak_fake_cuda::{Alive, CaptureMode, Config, Fake, Launch, code};
+
+use crate::probe::{bits, probe, view};
 
 const GPU: &str = "cuda:0 (Fake GPU)";
 

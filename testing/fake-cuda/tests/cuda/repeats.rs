@@ -1,5 +1,6 @@
 //! A stream reuses what it prepared for earlier calls. That must never show in what is launched.
 
+use fastrand::Rng;
 use kernpak::{Arg, KernelOptions, Scalar};
 
 use crate::*;
@@ -64,5 +65,149 @@ fn a_much_used_kernel_launches_and_refuses_exactly_as_a_fresh_one_does() {
             }
         }
         assert!((500..950).contains(&launched), "{launched}");
+    });
+}
+
+/// Reads each kind of argument in each way: as it is, in part, in a guard, and through a default.
+pub const EVERYTHING: &str = r#"
+    types = { T = ["f16", "f32"], q2 = { bytes = 6 }, q4 = { bytes = 12 }, Q = ["q2", "q4"] }
+    params = [
+      "x: in T[..., cols] strides[..., 1]", "y: out T[..., cols] strides[..., 1]", "w: in T[cols]?",
+      "b: in T[..., cols]? broadcast", "q: in Q[blocks]?", "sums: out u8[count]?", "alpha: T = 1", "k: i32 = cols",
+      "scale: f32 = 1.0 / (k + 1)", "seed: i64 = 7", "tag: u8 = 0", "causal: const bool = false",
+      "act: 'none' | 'relu' | 'gelu' = 'none'", "Q: type = q2",
+    ]
+    let = { rows = "numel(x) / cols", tile = 2 }
+    require = "k != 5"
+    in_place = { y = "x" }
+    may_overlap = { sums = "q" }
+    grid = "cdiv(rows, tile)"
+
+    [[kernel.k.variant]]
+    label = "bare"
+    when = "aligned(x, 16) && act == 'relu'"
+    spec_over = { cols = [4, 8], causal = [false, true] }
+    args = ["x", "y", { struct = ["seed: i64", "scale: f32", "tag: u8", "flag: bool = causal", "q: void*", "sums: u8*", { struct = ["k: i32"], align = 32 }] }]
+
+    [[kernel.k.variant]]
+    label = "typed_{T}"
+    matrix = { T = ["f16", "f32"] }
+    when = "seed % 4 != 1 && aligned(y, 8) && 12 / (k - 2) != 0"
+    let = { tile = "causal ? 1 : 3" }
+    args = ["y", "seed", { struct = [
+      "x: void*", "w: void*", "b: void*", "q: void*", "sums: void*", "again: void* = y",
+      "step: u8[2] = strides(b, 2)", "blocks: u8", "tag: u8", { struct = ["alpha: {T}"], align = 4 }, "k: i32", "scale: f32",
+    ] }]
+
+    [[kernel.k.variant]]
+    label = "general"
+    when = "act != 'gelu' || present(w)"
+    args = ["w", "b", { struct = [
+      "x: void*", "y: void*", "q: void*", "sums: void*", "shape: u8[3] = shape(x, 3)", "step: u8[3] = strides(y, 3)",
+      "block: u8 = sizeof(Q)", "relu: bool = act == 'relu'", "wide: f64 = f64(alpha)", "seed: i64", "k: i16", "scale: f32",
+    ] }]
+"#;
+
+/// The choices for `x`, `y`, `w` and `b`, for one type and shape. Some overlap.
+fn views(memory: &Buffer, dtype: DType, shape: &[usize]) -> [Vec<Buffer>; 4] {
+    let typed = memory.reinterpret(dtype, &[memory.len() / dtype.bytes() as usize]).unwrap();
+    let (rank, cols) = (shape.len(), shape[shape.len() - 1]);
+    let rows = |start, step| view(&typed, start, shape, &[3 * step, step, 1][3 - rank..]);
+    let row = |start| view(&typed, start, &[cols], &[1]);
+    [
+        vec![rows(0, cols), rows(0, 2 * cols), rows(64, cols), rows(129, cols)],
+        vec![
+            rows(0, cols),
+            rows(cols, 2 * cols),
+            rows(256, cols),
+            rows(320, cols),
+            rows(321, cols),
+            rows(256, 1),
+        ],
+        vec![row(400), row(417), row(256)],
+        vec![row(432), view(&typed, 440, &[], &[]), view(&typed, 440, &[1], &[1]), rows(400, cols), row(320)],
+    ]
+}
+
+#[test]
+fn a_long_lived_stream_launches_and_refuses_exactly_as_a_fresh_one_does() {
+    probe("u64 u64 b8[64]", EVERYTHING, |k| {
+        let memory = k.buffer(DType::U8, &[4096]);
+        let forms: [(_, &[usize]); _] =
+            [(DType::F32, &[2, 4]), (DType::F16, &[2, 4]), (DType::F32, &[2, 3, 8]), (DType::F16, &[6])];
+        let views = forms.map(|(dtype, shape)| views(&memory, dtype, shape));
+        let bytes = [(3000, 24), (3024, 24), (3002, 24), (3001, 24), (3000, 18), (1024, 24), (3100, 0)]
+            .map(|(start, count)| view(&memory, start, &[count], &[1]));
+        let scalars: [&[Arg<'_>]; 8] = [
+            &[0.5.into(), 0.1.into(), 3.into(), 1e6.into(), f32::NAN.into()],
+            &[4.into(), 8.into(), 2.into(), 5.into(), (-1).into(), 40_000.into(), true.into()],
+            &[0.5.into(), (-0.0).into(), 2.into(), 1e300.into(), f32::INFINITY.into()],
+            &[0.into(), 1.into(), 5.into(), (-3).into(), i64::MAX.into(), u64::MAX.into()],
+            &[1.into(), 255.into(), 256.into(), true.into()],
+            &[true.into(), false.into(), 1.into()],
+            &["none".into(), "relu".into(), "relu".into(), "gelu".into(), "tanh".into()],
+            &["q2".into(), "q4".into(), DType::F32.into()],
+        ];
+        let pick = |form: usize, param: usize, rng: &mut Rng| match (param, rng.u8(..4)) {
+            (2..6, 0) => Arg::None,
+            (2.., 1) => Arg::Default,
+            (0..4, _) => rng.choice(&views[form][param]).unwrap().into(),
+            (4..6, _) => rng.choice(&bytes).unwrap().into(),
+            _ => *rng.choice(scalars[param - 6]).unwrap(),
+        };
+        let outcome = |stream: &Stream, args: &[Arg<'_>]| {
+            let result = k.kernel.launch(stream, args).map_err(|error| error.to_string());
+            k.fake.complete();
+            result.map(|()| Launch { stream: 0, ..only_launch(k.fake) })
+        };
+        let mut rng = Rng::with_seed(1);
+        let mut calls: Vec<_> = (0..views.len())
+            .map(|form| vec![Arg::from(&views[form][0][0]), Arg::from(&views[form][1][2])])
+            .collect();
+        let (mut form, mut history) = (0, Vec::new());
+        for _ in 0..6000 {
+            if rng.u8(..12) == 0 {
+                form = rng.usize(..calls.len());
+            }
+            let mut args = calls[form].clone();
+            match rng.u8(..40) {
+                0 => args.truncate(rng.usize(2..=14)),
+                1..4 => {}
+                choice => {
+                    let (param, source) =
+                        (rng.usize(..14), if choice == 4 { rng.usize(..calls.len()) } else { form });
+                    args.resize(args.len().max(param + 1), Arg::Default);
+                    args[param] = pick(source, param, &mut rng);
+                }
+            }
+            let found = outcome(k.stream, &args);
+            if found.is_ok() {
+                calls[form].clone_from(&args);
+            }
+            history.push((args, found));
+        }
+        // Fresh streams come afterwards, since waiting for them would keep the other from its quickest path.
+        let mut seen = String::new();
+        for (args, found) in history {
+            let fresh = k.stream.device().stream().unwrap();
+            assert_eq!(found, outcome(&fresh, &args), "{args:?}");
+            seen += &found.map_or_else(|error| error, |_| format!("ran {}", k.variant(&args)));
+            fresh.synchronize().unwrap();
+        }
+        let kinds = [
+            "ran bare",
+            "ran typed_f16",
+            "ran typed_f32",
+            "ran general",
+            "does not allow",
+            "the same view",
+            "whose elements overlap",
+            "not aligned",
+            "requires",
+            "divides by zero",
+            "its slot's",
+            "no variant",
+        ];
+        assert_eq!(kinds.iter().find(|kind| seen.matches(**kind).count() < 5), None);
     });
 }

@@ -49,3 +49,37 @@ fn a_stream_that_the_program_knows_is_also_asked_about_capture() {
         );
     });
 }
+
+#[test]
+fn no_feature_of_a_contract_allocates() {
+    probe("u64 u64 b8[64]", repeats::EVERYTHING, |k| {
+        let (matrix, bytes) = (k.buffer(DType::F16, &[4, 16]), k.buffer(DType::U8, &[24]));
+        let (left, right) = (matrix.narrow(1, ..8).unwrap(), matrix.narrow(1, 8..).unwrap());
+        let (w, none) = (k.buffer(DType::F16, &[8]), None::<&Buffer>);
+        let round = || {
+            k.kernel.launch(k.stream, (&left, &left))?;
+            k.kernel.launch(
+                k.stream,
+                (&left, &right, &w, &w, &bytes, none, 0.5, 3, 1.0, 1, 2, true, "gelu", "q4"),
+            )
+        };
+        assert_eq!(steady_calls(k.fake, round), "cuLaunchKernelEx cuLaunchKernelEx");
+    });
+}
+
+#[test]
+fn forms_that_keep_changing_allocate_nothing_either() {
+    probe("u64 u64 b8[64]", repeats::EVERYTHING, |k| {
+        let (x, next) = (k.floats(&[4, 8]), std::cell::Cell::new(6));
+        let round = || {
+            (0..20).try_for_each(|_| {
+                let omitted = kernpak::Arg::Default;
+                k.kernel.launch(
+                    k.stream,
+                    (&x, &x, omitted, omitted, omitted, omitted, 1, next.replace(next.get() + 1)),
+                )
+            })
+        };
+        assert_eq!(steady_calls(k.fake, round), ["cuLaunchKernelEx"; 20].join(" "));
+    });
+}

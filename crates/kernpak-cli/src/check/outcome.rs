@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use kernpak_package::plan::{Condition, Formula, Setting, Usable};
+use kernpak_package::plan::{Formula, Setting, Usable};
 use kernpak_package::{Choice, DType, Kernel, Profile, Selector, Type};
 
 use super::product::{self, Product};
@@ -183,7 +183,9 @@ impl<'a> Contest<'a> {
     /// What a call must meet to get one of these cases of a variant, unless every call does.
     fn condition(&self, cases: &[&Usable]) -> Option<String> {
         let combinations = cases.iter().map(|Usable { plan, .. }| {
-            let open = plan.guards[plan.settings.len()..].iter().filter(|guard| !always_holds(guard));
+            let open = plan.guards[plan.settings.len()..]
+                .iter()
+                .filter(|guard| guard.program.as_constant().is_none());
             (values(&plan.settings[self.variables..]), Vec::from_iter(open.map(guard)))
         });
         let names = &cases[0].plan.settings[self.variables..];
@@ -223,12 +225,6 @@ fn values(settings: &[Setting]) -> Vec<String> {
 
 fn setting(name: &str, values: &[String]) -> String {
     format!("{name} = {}", text::one_of(values))
-}
-
-/// A matrix often ends in `n % 1 == 0`, which looks at no bits of `n` but is not a constant.
-fn always_holds(guard: &Formula) -> bool {
-    let condition = Condition::new(&guard.program);
-    guard.program.as_constant().is_some() || condition.mask == 0 && condition.accepts(0)
 }
 
 /// The variants of a matrix may have the same guard and differ only in a `let`.

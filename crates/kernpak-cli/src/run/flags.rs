@@ -21,13 +21,9 @@ pub fn tolerance(text: &str) -> Result<f64, String> {
     value.ok_or_else(|| "wanted a number that is not negative, such as 1e-3".into())
 }
 
-/// A scalar in its text form, or a negative one in hexadecimal.
+/// A scalar in its text form.
 pub fn scalar(text: &str) -> Result<Scalar, String> {
-    let decimal = text.split_once("-0x").and_then(|(dtype, hex)| {
-        let magnitude = u64::from_str_radix(hex, 16).ok()?;
-        (dtype.is_empty() || dtype.ends_with(':')).then(|| format!("{dtype}-{magnitude}"))
-    });
-    decimal.as_deref().unwrap_or(text).parse::<Scalar>().map_err(|error| error.to_string())
+    text.parse::<Scalar>().map_err(|error| error.to_string())
 }
 
 /// `ID_OR_NAME=V`.

@@ -234,6 +234,10 @@ impl<'a> Compiler<'a> {
 
     pub fn divisible(&mut self, value: Value, divisor: Value) -> Value {
         if let Some(power) = power_of_two(divisor) {
+            // The last variant of a matrix often asks for multiples of 1. The value may still fault.
+            if power == 1 {
+                return Value::constant(1, Sort::Bool);
+            }
             return self.emit_with(Opcode::Disjoint, value, power - 1, Sort::Bool);
         }
         let remainder = self.emit(Opcode::Remainder, value, divisor, Sort::Int);

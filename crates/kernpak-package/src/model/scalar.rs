@@ -242,6 +242,8 @@ pub(crate) fn parse_number(text: &str) -> Option<Number> {
         Some(Number::Bool(value))
     } else if let Some(hex) = text.strip_prefix("0x") {
         u64::from_str_radix(hex, 16).ok().map(Number::unsigned)
+    } else if let Some(hex) = text.strip_prefix("-0x") {
+        0_i64.checked_sub_unsigned(u64::from_str_radix(hex, 16).ok()?).map(Number::Int)
     } else if digits.bytes().all(|byte| byte.is_ascii_digit()) {
         text.parse().map(Number::Int).or_else(|_| text.parse().map(Number::Large)).ok()
     } else {
@@ -300,6 +302,7 @@ mod tests {
     fn text_forms() {
         assert_eq!("f32:2.5".parse(), Ok(Scalar::from(2.5_f32)));
         assert_eq!("-3".parse(), Ok(Scalar::untyped(Number::Int(-3))));
+        assert_eq!("-0x10".parse(), Ok(Scalar::untyped(Number::Int(-16))));
         assert_eq!("-inf".parse(), Ok(Scalar::untyped(Number::Float(f64::NEG_INFINITY))));
         for bad in ["", "-", "u8:300", "i32:1.5", "1e999", "99999999999999999999", "x.npy"] {
             assert!(bad.parse::<Scalar>().is_err(), "{bad}");

@@ -36,8 +36,22 @@ impl<'a> Call<'a> {
     #[cold]
     pub fn values_of(&self, formula: &Formula, registers: &Registers) -> String {
         let lets = formula.lets.iter().map(|(name, expr)| format!("{name} is `{expr}`"));
-        let values: Vec<_> =
-            lets.chain(formula.names().into_iter().flat_map(|name| self.value_of(name, registers))).collect();
+        let value_of = |name| {
+            let param = self.kernel.params.iter().position(|param| param.name == name);
+            let is_read = |param: &usize| {
+                self.scope.inputs[*param]
+                    .register()
+                    .is_some_and(|address| formula.program.bits_read(address) != 0)
+            };
+            let alignment = match param.filter(is_read).map(|param| self.arg(param)) {
+                Some(Arg::Buffer(buffer)) => {
+                    format!(", aligned to {} bytes", 1_u64 << buffer.address.trailing_zeros().min(8))
+                }
+                _ => String::new(),
+            };
+            Some(self.value_of(name, registers)? + &alignment)
+        };
+        let values: Vec<_> = lets.chain(formula.names().into_iter().flat_map(value_of)).collect();
         if values.is_empty() { String::new() } else { format!(" ({})", values.join("; ")) }
     }
 
@@ -51,13 +65,7 @@ impl<'a> Call<'a> {
             return Some(format!("{name} is {}", registers.get(self.scope.symbol(name)?)));
         };
         let value = match self.arg(param) {
-            Arg::Buffer(buffer) => {
-                format!(
-                    "{}, aligned to {} bytes",
-                    buffer.layout,
-                    1_u64 << buffer.address.trailing_zeros().min(8)
-                )
-            }
+            Arg::Buffer(buffer) => buffer.layout.to_string(),
             Arg::Scalar(scalar) => scalar.number.to_string(),
             Arg::Text(text) => format!("'{text}'"),
             Arg::None | Arg::Default => self.omitted(param, registers),

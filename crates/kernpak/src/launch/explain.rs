@@ -1,5 +1,6 @@
 //! Why a call gets the variant that it does, or none.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use kernpak_package::plan::{Formula, Registers, Setting};
@@ -12,8 +13,8 @@ use super::refusal::one_of;
 use super::{Arg, Frame, Geometry, Plan};
 use crate::{Error, Result, Stream};
 
-/// An error lists this many variants that are for other types before it counts the rest.
-const MOST_FOR_OTHER_TYPES: usize = 8;
+/// More variants than this that are passed over for one reason share a line.
+const MOST_REPEATS: usize = 3;
 
 /// What became of each variant in one call. It displays as a short report.
 #[derive(Debug, Clone)]
@@ -45,6 +46,13 @@ impl fmt::Display for Explanation {
 
 /// Labels and what is said of each, one a line.
 pub(super) fn table(rows: &[(String, String)]) -> String {
+    let mut alike = HashMap::<_, usize>::new();
+    rows.iter().for_each(|(_, text)| *alike.entry(text).or_default() += 1);
+    let rows = rows.iter().filter_map(|(label, text)| match alike.get(text).copied()? {
+        ..=MOST_REPEATS => Some((label.clone(), text)),
+        count => alike.remove(text).map(|_| (format!("{label} and {} more", count - 1), text)),
+    });
+    let rows: Vec<_> = rows.collect();
     let width = rows.iter().map(|(label, _)| label.len()).max().unwrap_or(0).min(80);
     let lines = rows.iter().map(|(label, text)| {
         format!("  {label:width$}  {}", text.replace('\n', &format!("\n  {:width$}  ", "")))
@@ -55,8 +63,6 @@ pub(super) fn table(rows: &[(String, String)]) -> String {
 enum Outcome {
     Chosen(String),
     PassedOver(String),
-    /// It has no case for the types or the `spec_over` values of the call.
-    NoCase(String),
 }
 
 impl Plan {
@@ -64,7 +70,8 @@ impl Plan {
         let (call, frame) = (self.call(args), &mut stream.lane.lock().frame);
         self.bind(&call, frame)?;
         let profile = &self.device().info().profile;
-        let heading = format!("`{}` on {profile}{}", self.kernel.name, symbols(&call, &frame.registers));
+        let heading =
+            format!("`{}` on {}{}", self.kernel.name, self.device(), symbols(&call, &frame.registers));
         let mut explanation = Explanation { heading, chosen: None, rows: Vec::new(), untried: 0 };
         let choice = Choice::new(&self.kernel, profile)?;
         for (index, variant) in self.kernel.variants.iter().enumerate() {
@@ -74,9 +81,7 @@ impl Plan {
             };
             let label = variant.label.clone();
             match outcome {
-                Outcome::PassedOver(reason) | Outcome::NoCase(reason) => {
-                    explanation.rows.push((label, reason))
-                }
+                Outcome::PassedOver(reason) => explanation.rows.push((label, reason)),
                 Outcome::Chosen(details) => {
                     explanation.rows.push((label.clone(), details));
                     (explanation.chosen, explanation.untried) =
@@ -91,27 +96,15 @@ impl Plan {
     /// Goes through the variants again, this time for their reasons.
     #[cold]
     pub(super) fn no_variant(&self, call: &Call<'_>, given: Option<&Geometry>, frame: &mut Frame) -> Error {
-        let (mut rows, mut other_types) = (Vec::new(), 0);
+        let mut rows = Vec::new();
         for cases in self.variants() {
             match self.outcome(cases, call, given, frame) {
-                Ok(Outcome::NoCase(_)) if other_types >= MOST_FOR_OTHER_TYPES => other_types += 1,
-                Ok(Outcome::NoCase(reason)) => {
-                    other_types += 1;
-                    rows.push((self.label(&cases[0]), reason));
-                }
                 Ok(Outcome::PassedOver(reason)) => rows.push((self.label(&cases[0]), reason)),
                 Ok(Outcome::Chosen(_)) => {}
                 Err(error) => return error,
             }
         }
-        let mut rejected = table(&rows);
-        if other_types > MOST_FOR_OTHER_TYPES {
-            rejected += &format!(
-                "\n  and {} more that are built for other types or values",
-                other_types - MOST_FOR_OTHER_TYPES
-            );
-        }
-        Error::NoVariantForCall { kernel: self.kernel.name.clone(), rejected }
+        Error::NoVariantForCall { kernel: self.kernel.name.clone(), rejected: table(&rows) }
     }
 
     /// The cases of each variant that suits the device.
@@ -128,7 +121,7 @@ impl Plan {
     ) -> Result<Outcome> {
         let candidate = match find_case(cases, call, &mut frame.registers) {
             Ok(candidate) => candidate,
-            Err(reason) => return Ok(Outcome::NoCase(reason)),
+            Err(reason) => return Ok(Outcome::PassedOver(reason)),
         };
         let launch = match candidate.prepare(call, given, Guards::All, self, frame) {
             Ok(built) => {
@@ -180,8 +173,11 @@ fn find_case<'a>(
         left.retain(|case| case.plan.settings[depth].guard.program.run(registers) != Ok(0));
         if left.is_empty() {
             values.dedup();
+            let next =
+                |value: &String| value.parse::<i64>().ok()?.checked_add(1).map(|next| next.to_string());
+            let is_range = values.windows(2).all(|pair| next(&pair[0]).as_ref() == Some(&pair[1]));
             let values = match &values[..] {
-                [first, second, _, _, _, _, _, _, _, .., last] => format!("{first}, {second}, ... or {last}"),
+                [first, _, .., last] if is_range => format!("from {first} to {last}"),
                 _ => one_of(values),
             };
             return Err(format!("needs {name} to be {values}{}", call.values_of(guard, registers)));

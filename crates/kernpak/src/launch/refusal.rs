@@ -121,6 +121,9 @@ impl Call<'_> {
                 let variable = &types.variables[usize::from(position)];
                 let allowed = match Element(registers.get(variable.register)) {
                     Element::UNSET => self.choices(position),
+                    element if element.as_opaque().is_some() => {
+                        format!("{}, which is passed as an array of u8", types.name_of(element))
+                    }
                     element => format!("{} in this call", types.name_of(element)),
                 };
                 format!("{}, where {} is {allowed}", self.mismatch(index), variable.name)

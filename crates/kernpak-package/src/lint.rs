@@ -145,7 +145,7 @@ impl<'a> Case<'a> {
             && layout.direct_bytes <= other.direct_bytes.max(128)
             && (layout.descriptors.is_empty() || !other.descriptors.is_empty())
             && is_within(Self::threads, ANY_THREADS)
-            && (ours.shared == theirs.shared || is_within(Self::shared_bytes, ANY_SHARED_BYTES as i64))
+            && (self.shares_like(later) || is_within(Self::shared_bytes, ANY_SHARED_BYTES as i64))
             && self.plan.spec.iter().map(|(id, _, formula)| (id, &formula.program)).all(|(id, program)| {
                 // A constant may size shared memory, which only the driver can weigh.
                 ours.code != theirs.code
@@ -163,7 +163,19 @@ impl<'a> Case<'a> {
     }
 
     fn shared_bytes(&self) -> Option<i64> {
-        self.plan.shared.as_ref().map_or(Some(0), |bytes| bytes.program.as_constant())
+        let dynamic = self.plan.shared.as_ref().map_or(Some(0), |bytes| bytes.program.as_constant());
+        dynamic?.checked_add_unsigned(self.static_bytes())
+    }
+
+    fn static_bytes(&self) -> u64 {
+        self.variant.code.iter().map(|code| code.entry.needs.shared_bytes).max().unwrap_or(0)
+    }
+
+    /// Whether it has the same dynamic shared memory as `later` in every call, and no more that is static.
+    /// One text can mean two amounts, through `let`.
+    fn shares_like(&self, later: &Self) -> bool {
+        let dynamic = |case: &Self| case.plan.shared.as_ref().map(|bytes| (&bytes.source, &bytes.program));
+        dynamic(self) == dynamic(later) && self.static_bytes() <= later.static_bytes()
     }
 
     /// A descriptor, and the optional buffer that it gets, if no expression looks at that buffer.

@@ -5,7 +5,7 @@
 
 use super::names::{Context, Stage};
 use super::variant::check_back_end;
-use super::{Checked, Formula, Scope, VariantPlan, fail};
+use super::{Checked, Fill, Formula, Scope, VariantPlan, fail};
 use crate::contract::Part;
 use crate::expr::{Expr, Program, Sort, Value};
 use crate::model::{Kernel, Variant};
@@ -179,21 +179,31 @@ impl<'a> Search<'a> {
         }
         let (mut choices, mut seen) = (Vec::new(), std::collections::HashSet::new());
         for value in values {
-            let (_, folded) = context.compile(value, Stage::Device, Some(sort), part)?;
+            let (formula, mut folded) = context.compile(value, Stage::Device, Some(sort), part)?;
             if !value.names().is_empty() {
                 return fail(
                     part,
                     format!("the values of `{name}` must be written out, but one is `{value}`"),
                 );
             }
+            if let Some((dtype, constant)) = dtype.zip(formula.program.as_constant())
+                && Fill::encode(constant, dtype).is_none()
+            {
+                return fail(part, format!("`{name}` is {dtype}, so it cannot be {value}"));
+            }
+            let operand = match dtype {
+                // An argument is rounded to its type, so 0.1 must be as well.
+                Some(dtype) if dtype.is_float() => {
+                    let cast = format!("{dtype}({value})");
+                    folded = context.compile(&parse(&cast, part)?, Stage::Device, None, part)?.1;
+                    cast
+                }
+                _ if value.as_str().contains(['?', '=', '<', '>', '&', '|']) => format!("({value})"),
+                _ => value.to_string(),
+            };
             if !seen.insert(folded.operand) {
                 return fail(part, format!("`{name}` lists {value} twice"));
             }
-            let operand = if value.as_str().contains(['?', '=', '<', '>', '&', '|']) {
-                format!("({value})")
-            } else {
-                value.to_string()
-            };
             let guard = context.formula(
                 &parse(&format!("{name} == {operand}"), part)?,
                 Stage::Arguments,

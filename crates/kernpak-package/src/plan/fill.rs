@@ -245,9 +245,8 @@ impl Binder<'_> {
                 return Err(self.mismatch_with_hint(found, &hint));
             }
             if buffer.access == Access::In && matches!(slot.access, Access::Out | Access::InOut) {
-                return Err(
-                    self.error(format!("`{name}` is `in`, but the code writes to slot {}", self.index))
-                );
+                let place = if self.field.is_some() { self.place() } else { format!("slot {}", self.index) };
+                return Err(self.error(format!("`{name}` is `in`, but the code writes to {place}")));
             }
         }
         Ok(Fill::Buffer { param, address: input.registers.address })

@@ -33,6 +33,17 @@ fn the_manifest_packs_to_the_same_bytes() {
 }
 
 #[test]
+fn families_lists_and_structs_pack_to_the_same_bytes() {
+    let folder = families::stocked();
+    let braces = "file = 'empty.ptx'\nparams = [\"s: '{a}' | '{{b}}'\"]\nlet.is_a = \"s == '{{a}}'\"\n\
+                  label = '{{x}}{'\nwhen = \"s == '{{{b}}}'\"";
+    round_trip(&folder, &["rmsnorm.toml"]);
+    for keys in [families::EVERY_KEY, lists::ARRAYS, lists::STRUCT, braces] {
+        round_trip(folder.manifest(keys), &["k.toml"]);
+    }
+}
+
+#[test]
 fn images_come_out_unchanged_beside_a_readable_manifest() {
     let folder = Folder::new();
     let files = extract(&kernpak_build::open(sample("triton/softmax")).unwrap(), folder.path("")).unwrap();

@@ -3,6 +3,8 @@
 mod bare;
 mod cache;
 mod extract;
+mod families;
+mod lists;
 mod manifest;
 mod manifest_errors;
 mod matrix;

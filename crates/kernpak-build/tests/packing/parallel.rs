@@ -23,7 +23,7 @@ fn bytes_warnings_and_counts_do_not_depend_on_the_threads() {
     let folder = Folder::new();
     folder.write("k.cu", "__global__ void k() { int NAME; }\n");
     folder.manifest(
-        "file = 'k.cu'\nmatrix = { N = ['d', 'c', 'b', 'a'], SAME = [1, 2] }\ndefines.NAME = '{N}'",
+        "file = 'k.cu'\nmatrix = { N = ['d', 'c', 'b', 'a'], SAME = [1, 2] }\ndefines.NAME = '{N}'\ndistinct = true",
     );
     let [one, many] = [1, 4].map(|jobs| {
         let (packer, added, counts) = pack(&folder, &["k.toml"], jobs);

@@ -90,6 +90,20 @@ fn guards_are_about_what_is_bound() {
 }
 
 #[test]
+fn a_slot_takes_the_sign_that_the_guards_leave_a_type_variable() {
+    let folder = Folder::stocked();
+    folder.edit("triton/softmax/cache/softmax.ttir", "ptr<f32>", "ptr<i32>");
+    let keys = |more| {
+        let params = "['out: out T[n]', 'x: in T[n]', 'stride: T', 'cols: const u32']";
+        format!("file = 'triton/softmax'\ntypes.T = ['i32', 'u32', 'f32']\nparams = {params}\n{more}")
+    };
+    let slots = |more| join(folder.kernel(&keys(more)).variants[0].slots[..4].iter().map(|slot| &slot.ty));
+    assert_eq!(slots("matrix.T = 'u32'"), "u32*, u32*, u32, u32");
+    assert_eq!(slots("when = 'T != u32 && T != f32'"), "i32*, i32*, i32, u32");
+    assert!(folder.fault(&keys("when = 'T != f32'")).contains("with T = u32, `out` is T[n], but"));
+}
+
+#[test]
 fn a_manifest_cannot_contradict_triton() {
     let folder = Folder::stocked();
     let fault = |keys| folder.fault(&format!("file = 'triton/softmax'\n{keys}"));

@@ -1,4 +1,4 @@
-use kernpak_package::{Grid, Part};
+use kernpak_package::Grid;
 
 use super::*;
 

@@ -1,4 +1,5 @@
-use kernpak_package::{Compression, Error, Package, PackageBuilder};
+use ciborium::{Value, cbor};
+use kernpak_package::{Compression, Error, Field, Member, Package, PackageBuilder, Struct};
 
 use super::*;
 
@@ -162,4 +163,49 @@ fn a_file_that_shrinks_while_open_is_an_error() {
     let package = Package::open(&file).unwrap();
     file.as_file().set_len(200).unwrap();
     assert!(package.kernel("saxpy").unwrap_err().to_string().ends_with("lie past its end"));
+}
+
+/// A kernel that uses each key of a family.
+fn whole_family() -> Kernel {
+    let field = Field::new("p", "void*".parse().unwrap(), vec![Binding::Value(expr("x")), Binding::Null]);
+    let mut inner = Struct::new(vec![Member::Field(field)]);
+    inner.align = Some(16);
+    let mut variant = binding(&[("0", "struct[16]")]);
+    variant.args[0] = Binding::Struct(Struct::new(vec![Member::Struct(inner)]));
+    variant.lets = lets(&[("tile", "8")]);
+    variant.spec_over.insert("n".into(), parsed(&["2", "4"]));
+    let mut kernel = family(&["x: in T[..., n]", "y: out T[..., n]?", "act: 'a' | 'b' = 'a'"], vec![variant]);
+    (kernel.lets, kernel.require) = (lets(&[("half", "n / 2")]), parsed(&["n % 2 == 0"]));
+    kernel.in_place.insert("y".into(), parsed(&["x"]));
+    kernel.may_overlap.insert("y".into(), parsed(&["y"]));
+    kernel
+}
+
+#[test]
+fn a_family_reads_back() {
+    let package = Package::from_bytes(builder([whole_family()]).to_bytes().unwrap()).unwrap();
+    assert_eq!(package.kernel("k").unwrap(), whole_family());
+}
+
+#[test]
+fn a_familys_record_has_the_keys_of_the_specification() {
+    let field = cbor!({"name" => "p", "type" => "void*", "values" => [{"value" => "x"}, "null"]}).unwrap();
+    let expected = cbor!({
+        "name" => "k",
+        "types" => {"T" => {"one_of" => ["f16", "f32"]}, "q4" => {"opaque" => {"bytes" => 18, "align" => 2}}},
+        "params" => ["x: in T[..., n]", "y: out T[..., n]?", "act: 'a' | 'b' = 'a'"],
+        "let" => {"half" => "n / 2"},
+        "require" => ["n % 2 == 0"],
+        "in_place" => {"y" => ["x"]},
+        "may_overlap" => {"y" => ["y"]},
+        "variants" => [{
+            "label" => "v",
+            "code" => [code("sm_90")],
+            "slots" => [{"type" => "struct[16]"}],
+            "args" => [{"struct" => {"members" => [{"struct" => {"members" => [{"field" => field}], "align" => 16}}]}}],
+            "let" => {"tile" => "8"},
+            "spec_over" => {"n" => ["2", "4"]},
+        }],
+    });
+    assert_eq!(Value::serialized(&whole_family()).unwrap(), expected.unwrap());
 }

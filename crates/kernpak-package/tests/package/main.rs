@@ -1,11 +1,21 @@
 //! The model's rules and the file, on kernels that are built by hand.
 
+mod cases;
 mod choice;
 mod contract;
 mod file;
 mod growth;
+mod lets;
+mod lint;
+mod signature;
+mod structs;
 
-use kernpak_package::{Binding, Code, Entry, Expr, Format, ImageId, Kernel, Place, Slot, Variant};
+use std::collections::BTreeMap;
+
+use kernpak_package::plan::{KernelPlan, VariantPlan};
+use kernpak_package::{
+    Binding, Code, Entry, Expr, Format, ImageId, Kernel, Opaque, Part, Place, Slot, TypeDef, Variant,
+};
 
 fn parsed<T: std::str::FromStr<Err: std::fmt::Debug>>(texts: &[&str]) -> Vec<T> {
     texts.iter().map(|text| text.parse().unwrap()).collect()
@@ -48,4 +58,39 @@ fn binding(pairs: &[(&str, &str)]) -> Variant {
         variant.args.push(Binding::Value(expr(value)));
     }
     variant
+}
+
+/// Pairs of a name and an expression.
+fn lets(pairs: &[(&str, &str)]) -> BTreeMap<String, Expr> {
+    pairs.iter().map(|(name, value)| (name.to_string(), expr(value))).collect()
+}
+
+fn guarded(mut variant: Variant, guards: &[&str]) -> Variant {
+    variant.when = parsed(guards);
+    variant
+}
+
+/// A kernel with `T`, which is f16 or f32, and the opaque `q4` of 18 bytes.
+fn family(params: &[&str], variants: Vec<Variant>) -> Kernel {
+    let mut kernel = kernel("k", params, variants);
+    kernel.types.insert("T".into(), TypeDef::OneOf(parsed(&["f16", "f32"])));
+    kernel.types.insert("q4".into(), TypeDef::Opaque(Opaque::new(18)));
+    kernel
+}
+
+/// The part of `kernel` that is at fault, and the message.
+#[track_caller]
+fn fault(kernel: &Kernel) -> (Part, String) {
+    let error = kernel.validate().unwrap_err();
+    (error.part, error.message)
+}
+
+/// The cases of the first variant.
+#[track_caller]
+fn cases_of(kernel: &Kernel) -> Vec<VariantPlan> {
+    KernelPlan::new(kernel, None).unwrap().variants.remove(0).unwrap()
+}
+
+fn guards_of(case: &VariantPlan) -> String {
+    case.guards.iter().map(|guard| guard.source.as_str()).collect::<Vec<_>>().join(", ")
 }

@@ -77,7 +77,12 @@ fn a_matrix_over_a_type_variable_guards_each_build() {
     let kernel = folder.pack(&["rmsnorm.toml"]).kernel("rmsnorm").unwrap();
     assert_eq!(
         guards(&kernel),
-        ["T == f16, cols <= 256", "T == f16, cols <= 4096", "T == f32, cols <= 256", "T == f32, cols <= 4096"]
+        [
+            "T == f16, cols <= 256",
+            "T == f16, cols <= 4096",
+            "T == f32, cols <= 256",
+            "T == f32, cols <= 4096"
+        ]
     );
     assert_eq!(args(&kernel.variants[0]), "x, w, y, cols, eps, present(w)");
     assert_eq!(folder.warnings(&["rmsnorm.toml"]), [""; 0]);
@@ -142,24 +147,46 @@ fn slots_without_names_take_the_parameters_but_for_selectors() {
 #[test]
 fn errors_point_at_the_key_that_is_at_fault() {
     let folder = stocked();
-    let start = "file = 'empty.ptx'\nargs = []\nparams = ['x: in T[n]', 'y: out f32[n]']\ntypes.T = ['f16', 'f32']\n";
+    let start =
+        "file = 'empty.ptx'\nargs = []\nparams = ['x: in T[n]', 'y: out f32[n]']\ntypes.T = ['f16', 'f32']\n";
     for (keys, expected) in [
         ("types.A = ['f33']", "6:7: kernel `k`: unknown type `f33`; did you mean `f32`?"),
-        ("types.q = { bytes = 6, align = 4 }", "6:7: kernel `k`: `q` is aligned to 4, but that must be a power of two that divides 6"),
+        (
+            "types.q = { bytes = 6, align = 4 }",
+            "6:7: kernel `k`: `q` is aligned to 4, but that must be a power of two that divides 6",
+        ),
         ("types.q = { align = 4 }", "6:11: an opaque type needs its size, as in `{ bytes = 18 }`"),
         ("types.q = { byte = 4 }", "6:13: unknown key `byte` in an opaque type; did you mean `bytes`?"),
         ("let = { z = 'n + nn', a = 1 }", "6:18: kernel `k`: unknown name `nn`; did you mean `n`?"),
         ("let.a = '2 * {W}'", "6:14: this variant has no `matrix` to set `W`; for the braces, write `{{W}}`"),
-        ("variant = [{ let = { z = 'n + nn', a = 1 } }]", "6:31: variant `empty` of kernel `k`: unknown name `nn`; did you mean `n`?"),
+        (
+            "variant = [{ let = { z = 'n + nn', a = 1 } }]",
+            "6:31: variant `empty` of kernel `k`: unknown name `nn`; did you mean `n`?",
+        ),
         ("require = ['n > 0', 'n > 1 && nn']", "6:31: kernel `k`: unknown name `nn`; did you mean `n`?"),
-        ("in_place = { y = 'xx', x = 'y' }", "6:14: kernel `k`: `xx` is not a buffer with a shape; did you mean `x`?"),
+        (
+            "in_place = { y = 'xx', x = 'y' }",
+            "6:14: kernel `k`: `xx` is not a buffer with a shape; did you mean `x`?",
+        ),
         ("may_overlap.n = 'x'", "6:13: kernel `k`: `n` is not a buffer with a shape"),
-        ("variant = [{ require = 'n > 0' }]", "6:14: `require` belongs to the kernel; move it above the variants"),
-        ("spec_over = { nn = 1, n = 1 }", "6:15: variant `empty` of kernel `k`: unknown name `nn`; did you mean `n`?"),
+        (
+            "variant = [{ require = 'n > 0' }]",
+            "6:14: `require` belongs to the kernel; move it above the variants",
+        ),
+        (
+            "spec_over = { nn = 1, n = 1 }",
+            "6:15: variant `empty` of kernel `k`: unknown name `nn`; did you mean `n`?",
+        ),
         ("spec_over.n = '1..n'", "6:16: `1..n` is not a range of integers, such as `1..=8`"),
         ("spec_over.n = '8..=1'", "6:16: `8..=1` has 0 values, but must have 1 to 16384"),
-        ("spec_over.n = '0..9999999999'", "6:16: `0..9999999999` has 9999999999 values, but must have 1 to 16384"),
-        ("matrix.T = ['f16', 'f33']", "6:21: variant `empty-f33` of kernel `k`: unknown name `f33`; the signature has T, n, x, y"),
+        (
+            "spec_over.n = '0..9999999999'",
+            "6:16: `0..9999999999` has 9999999999 values, but must have 1 to 16384",
+        ),
+        (
+            "matrix.T = ['f16', 'f33']",
+            "6:21: variant `empty-f33` of kernel `k`: unknown name `f33`; the signature has T, n, x, y",
+        ),
     ] {
         assert_eq!(folder.fault(&format!("{start}{keys}")), expected);
     }

@@ -65,7 +65,10 @@ fn a_list_must_match_its_slots() {
         ("{ nee = [1, 2, 3] }", "4:10: the binary has no slot `nee`; did you mean `ne`?"),
         ("{ ne = 'shape(x)' }", "4:16: `x` can have any rank, so give a count, as in `shape(x, 4)`"),
         ("{ ne = 'shape(z, 3)' }", "4:22: `z` is not a buffer with a shape; the kernel has `x`, `y`"),
-        ("{ ne = 'shape(y, 1)' }", "4:25: the count is `1`, but must be a number from 2 to 8, to hold every axis of `y`"),
+        (
+            "{ ne = 'shape(y, 1)' }",
+            "4:25: the count is `1`, but must be a number from 2 to 8, to hold every axis of `y`",
+        ),
         ("{ ne = 'strides()' }", "4:16: `strides` takes a buffer and a count, as in `strides(x, 4)`"),
         ("{ ne = '[1, 2 +, 3]' }", "4:23: expected a number, a name or `(`, found the end"),
         (
@@ -95,11 +98,16 @@ fn names_that_cross_in_a_list_get_a_warning() {
     let warnings = |args| folder.manifest(&arrays(args)).warnings(&["k.toml"]);
     assert_eq!(
         warnings("['x', [1, 1, 1], [1, 1, 1], [1, 1], 'cols', 'rows']"),
-        ["k.toml:4:45: `cols` goes in the slot `rows`, though another slot is called `cols` (and likewise 1 more); \
-          if that is meant, give `args` by name"]
+        [
+            "k.toml:4:45: `cols` goes in the slot `rows`, though another slot is called `cols` (and likewise 1 more); \
+          if that is meant, give `args` by name"
+        ]
     );
     assert_eq!(warnings("['x', [1, 1, 1], [1, 1, 1], ['cols', 'rows'], 'm', 'n']"), [""; 0]);
-    assert_eq!(warnings("{ ne = [1, 1, 1], nb = [1, 1, 1], size = [1, 1], rows = 'cols', cols = 'rows' }"), [""; 0]);
+    assert_eq!(
+        warnings("{ ne = [1, 1, 1], nb = [1, 1, 1], size = [1, 1], rows = 'cols', cols = 'rows' }"),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -127,7 +135,11 @@ fn a_fault_in_a_struct_is_found_in_its_field() {
         ("  \"scale: f32", "  \"scale", "7:4: expected `name: type = value`, as in `rows: i32 = m`"),
         ("4 * n", "4 * nn", "9:35: unknown name `nn`; did you mean `n`?"),
         ("work: f32*", "work: f32* = x", "9:16: this field has a value here and another after it"),
-        ("f64 = 2", "f64 = scale", "11:43: `scale` is f32, but the field `b` takes f64; to convert it, write `f64(scale)`"),
+        (
+            "f64 = 2",
+            "f64 = scale",
+            "11:43: `scale` is f32, but the field `b` takes f64; to convert it, write `f64(scale)`",
+        ),
         (
             "align = 16",
             "align = 64",
@@ -146,9 +158,14 @@ fn an_output_in_a_field_that_is_only_read_gets_a_warning() {
     folder.write("k.ptx", ptx("sm_80", "k", ".param .align 8 .b8 p[16]"));
     let warnings = |second| {
         let fields = format!("['a: in void* = y', {{ struct = 'b: {second} = y' }}]");
-        let keys = format!("file = 'k.ptx'\ntypes.T = 'f32'\nparams = 'y: out T[n]'\nargs = [{{ struct = {fields} }}]");
+        let keys = format!(
+            "file = 'k.ptx'\ntypes.T = 'f32'\nparams = 'y: out T[n]'\nargs = [{{ struct = {fields} }}]"
+        );
         folder.manifest(&keys).warnings(&["k.toml"])
     };
-    assert_eq!(warnings("in f32*"), ["k.toml:5:9: `y` is an output, but it goes in slot 0, which the code only reads"]);
+    assert_eq!(
+        warnings("in f32*"),
+        ["k.toml:5:9: `y` is an output, but it goes in slot 0, which the code only reads"]
+    );
     assert_eq!(warnings("f32*"), [""; 0]);
 }

@@ -169,8 +169,11 @@ impl<'a> Cursor<'a> {
         } else if self.keyword("const") {
             return self.number_selector();
         }
-        let sized: [(_, fn(u32) -> Type); 3] =
-            [("struct", Type::Struct), ("integer", Type::Integer), ("unknown", Type::Unknown)];
+        let sized = [
+            ("struct", Type::Struct as fn(u32) -> Type),
+            ("integer", Type::Integer),
+            ("unknown", Type::Unknown),
+        ];
         if let Some((_, make)) = sized.into_iter().find(|(keyword, _)| self.keyword(keyword)) {
             return self.width().map(make);
         }

@@ -22,7 +22,9 @@ fn specialized(constant: &str, over: &[(&str, &[&str])]) -> Kernel {
 
 #[test]
 fn a_variant_must_suit_every_type_that_its_guards_allow() {
-    let with = |guards: &[&str]| family(&["x: in T[n]", "a: T"], vec![guarded(binding(&[("x", "f16*"), ("a", "f16")]), guards)]);
+    let with = |guards: &[&str]| {
+        family(&["x: in T[n]", "a: T"], vec![guarded(binding(&[("x", "f16*"), ("a", "f16")]), guards)])
+    };
     let message = "with T = f32, `x` is T[n], but the binary's slot 0 takes a buffer of f16; guard it with \
                    `T == f16`, or if the code means to reinterpret it, bind `{ raw = \"x\" }`";
     assert_eq!(fault(&with(&[])), (Part::Arg(0), message.into()));
@@ -120,7 +122,8 @@ fn the_number_of_cases_is_bounded() {
         kernel
     };
     assert_eq!(cases_of(&with(8192)).len(), 16384);
-    let message = "the kernel has more than 16384 combinations of types and `spec_over` values, over all its variants";
+    let message =
+        "the kernel has more than 16384 combinations of types and `spec_over` values, over all its variants";
     assert_eq!(fault(&with(8193)), (Part::Whole, message.into()));
     let mut wide = with(1);
     wide.variants[0].spec_over.extend((0..16).map(|index| (format!("a{index}"), parsed(&["1"]))));
@@ -136,7 +139,12 @@ fn a_device_is_told_which_types_it_has_no_variant_for() {
     let kernel = family(&["x: in T[n]"], variants);
     let uncovered = |target: &str| {
         let choice = Choice::new(&kernel, &Profile::of_target(target.parse().unwrap(), None)).unwrap();
-        choice.uncovered.iter().map(|(variable, ty)| format!("{variable} = {ty}")).collect::<Vec<_>>().join(", ")
+        choice
+            .uncovered
+            .iter()
+            .map(|(variable, ty)| format!("{variable} = {ty}"))
+            .collect::<Vec<_>>()
+            .join(", ")
     };
     assert_eq!(["sm_90", "sm_80", "vulkan"].map(uncovered), ["", "T = f16", "T = f16, T = f32"]);
 }

@@ -54,8 +54,7 @@ fn a_cycle_is_refused() {
 
 #[test]
 fn neither_doubling_nor_depth_can_exhaust_the_compiler() {
-    let (doubling, deep): (fn(usize) -> String, fn(usize) -> String) =
-        (|index| format!("a{index} + a{index}"), |index| format!("a{index}"));
+    let (doubling, deep) = (|index| format!("a{index} + a{index}"), |index| format!("a{index}"));
     assert_eq!(chain(6, doubling).validate(), Ok(()));
     assert_eq!(chain(100, deep).validate(), Ok(()));
     for kernel in [chain(64, doubling), chain(2000, deep)] {

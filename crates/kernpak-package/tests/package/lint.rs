@@ -4,7 +4,8 @@ use kernpak_package::{DType, SpecConstant, Version};
 
 use super::*;
 
-const PARAMS: [&str; 5] = ["x: in T[n]", "w: in T[n]?", "m: i32", "causal: const bool", "act: 'none' | 'relu'"];
+const PARAMS: [&str; 5] =
+    ["x: in T[n]", "w: in T[n]?", "m: i32", "causal: const bool", "act: 'none' | 'relu'"];
 const SHADOWED: &str = "it can never be chosen: `a` comes first and takes every call that it would";
 
 #[track_caller]
@@ -38,7 +39,8 @@ fn a_variant_behind_a_wider_guard_is_dead() {
         ("n > 1", "n > 1 && T == f16"),
         ("device.compute_capability >= 80", "device.compute_capability >= 90"),
     ] {
-        let in_order = |a: &str, b: &str| is_shadowed("sm_90", |x, y| (x.when, y.when) = (parsed(&[a]), parsed(&[b])));
+        let in_order =
+            |a: &str, b: &str| is_shadowed("sm_90", |x, y| (x.when, y.when) = (parsed(&[a]), parsed(&[b])));
         assert!(in_order(wide, narrow), "{wide}, then {narrow}");
         assert!(!in_order(narrow, wide), "{narrow}, then {wide}");
     }
@@ -56,7 +58,8 @@ fn guards_that_only_look_alike_hide_nothing() {
         ("device.max_threads >= 80", "device.compute_capability >= 80"),
         ("n <= device.max_threads", "n <= device.shared_bytes"),
     ] {
-        let edit = |a: &mut Variant, b: &mut Variant| (a.when, b.when) = (parsed(&[first]), parsed(&[second]));
+        let edit =
+            |a: &mut Variant, b: &mut Variant| (a.when, b.when) = (parsed(&[first]), parsed(&[second]));
         assert!(!is_shadowed("sm_90", edit), "{first}, then {second}");
     }
     assert!(!is_shadowed("sm_90", |a, b| {
@@ -87,7 +90,8 @@ fn a_fallback_for_other_devices_is_alive() {
 
 #[test]
 fn a_fallback_that_asks_for_less_is_alive() {
-    let demands: [(&str, fn(&mut Variant)); 7] = [
+    type Demand = fn(&mut Variant);
+    let demands: [(&str, Demand); 7] = [
         ("vulkan", |v| v.code[0].entry.needs.features = ["Float16".into()].into()),
         ("vulkan", |v| v.code[0].entry.needs.shared_bytes = 48 << 10),
         ("vulkan", |v| v.code[0].entry.block = Some([1024, 1, 1])),
@@ -99,7 +103,10 @@ fn a_fallback_that_asks_for_less_is_alive() {
     for (index, (target, demand)) in demands.into_iter().enumerate() {
         assert!(!is_shadowed(target, |first, _| demand(first)), "{index} first");
         assert!(is_shadowed(target, |_, second| demand(second)), "{index} second");
-        assert!(is_shadowed(target, |first, second| [first, second].into_iter().for_each(demand)), "{index} both");
+        assert!(
+            is_shadowed(target, |first, second| [first, second].into_iter().for_each(demand)),
+            "{index} both"
+        );
     }
     assert!(!is_shadowed("sm_90", |a, _| a.cooperative = true));
     assert!(!is_shadowed("sm_90", |a, _| a.cluster = Some(parsed(&["2"]))));
@@ -134,7 +141,9 @@ fn several_variants_can_hide_one_between_them() {
     let found = family(&PARAMS, variants).warnings();
     assert_eq!(
         found.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        ["variant `any` of kernel `k`: it can never be chosen: `half`, `single` come first and take every call that it would"]
+        [
+            "variant `any` of kernel `k`: it can never be chosen: `half`, `single` come first and take every call that it would"
+        ]
     );
 }
 
@@ -166,7 +175,10 @@ fn a_shader_must_be_told_that_a_buffer_is_absent() {
         found("n", &[]),
         ["nothing tells the shader when `w` is absent; pass `present(w)` to it, or guard it with that"]
     );
-    assert_eq!([found("present(w)", &[]), found("numel(w)", &[]), found("n", &["present(w)"])].concat(), [""; 0]);
+    assert_eq!(
+        [found("present(w)", &[]), found("numel(w)", &[]), found("n", &["present(w)"])].concat(),
+        [""; 0]
+    );
     // CUDA code sees a null pointer.
     assert_eq!(warnings(&family(&PARAMS, vec![binding(&[("w", "void*")])])), [""; 0]);
 }

@@ -42,8 +42,16 @@ fn a_bad_type_is_named() {
         ("U", one_of(&["f32", "float32"]), "`U` lists f32 twice"),
         ("U", one_of(&["f33"]), "unknown type `f33`; did you mean `f32`?"),
         ("U", one_of(&["T"]), "`U` lists `T`, which is not a plain or an opaque type"),
-        ("U", one_of(&["q4", "u8"]), "a byte array does not tell which type `U` is; add the parameter `U: type`"),
-        ("V", one_of(&["f32"]), "no buffer has the type `V`, so a call cannot set it; add the parameter `V: type`"),
+        (
+            "U",
+            one_of(&["q4", "u8"]),
+            "a byte array does not tell which type `U` is; add the parameter `U: type`",
+        ),
+        (
+            "V",
+            one_of(&["f32"]),
+            "no buffer has the type `V`, so a call cannot set it; add the parameter `V: type`",
+        ),
         ("f32", opaque(4, 4), "`f32` cannot name a new type"),
         ("inout", opaque(4, 4), "`inout` cannot name a new type"),
         ("U", opaque(0, 1), "`U` has 0 bytes, but must have 1 to 1048576"),
@@ -64,7 +72,10 @@ fn a_bad_parameter_is_named() {
         ("a: q4", "`a` is a scalar, so `q4` must be a variable over plain types"),
         ("y: in q5[n]", "unknown type `q5`; did you mean `q4`?"),
         ("y: out f32[n] broadcast", "`y` is broadcast, so it must be `in`"),
-        ("y: in f32[n] strides[1] broadcast", "`y` is broadcast, so it has any strides; read them with `stride(y, -1)`"),
+        (
+            "y: in f32[n] strides[1] broadcast",
+            "`y` is broadcast, so it has any strides; read them with `stride(y, -1)`",
+        ),
         ("y: in f32[...a, n] broadcast", "`...a` must also be in a buffer that is not optional or broadcast"),
         ("y: in f32[m] broadcast", "unknown name `m`; the signature has T, n, q4, x, y"),
         ("y: in f32[2 * m]", "unknown name `m`; the signature has T, n, q4, x, y"),
@@ -76,7 +87,10 @@ fn a_bad_parameter_is_named() {
         ("a: i32 = grid.x", "`grid.x` is not known yet here; only `args` and `shared` can use it"),
         ("a: T = f16", "`a` cannot be f16"),
         ("T: type = f64", "`T` cannot be f64"),
-        ("act: 'relu' | 'gelu' = 'rel'", "`'rel'` is not a string that a selector takes; did you mean `relu`?"),
+        (
+            "act: 'relu' | 'gelu' = 'rel'",
+            "`'rel'` is not a string that a selector takes; did you mean `relu`?",
+        ),
     ] {
         assert_eq!(fault(&family(&["x: in T[n]", param], idle())), (Part::Param(1), message.into()));
     }
@@ -86,7 +100,10 @@ fn a_bad_parameter_is_named() {
 fn a_default_may_use_any_argument_but_only_an_earlier_default() {
     let verdict = |params| kernel("k", params, idle()).validate().map_err(|error| error.message);
     assert_eq!(verdict(&["a: i32 = b + n", "c: i32 = a", "b: i32", "x: in f32[n]"]), Ok(()));
-    assert_eq!(verdict(&["a: i32 = b", "b: i32 = 1"]), Err("a default cannot use `b`, which has none yet".into()));
+    assert_eq!(
+        verdict(&["a: i32 = b", "b: i32 = 1"]),
+        Err("a default cannot use `b`, which has none yet".into())
+    );
 }
 
 #[test]
@@ -124,7 +141,8 @@ fn a_written_buffer_is_kept_apart_unless_the_kernel_allows_more() {
     let apart = |kernel: &Kernel| {
         let name = |index: u16| &kernel.params[usize::from(index)].name;
         let pairs = KernelPlan::new(kernel, None).unwrap().scope.apart.into_iter();
-        let pairs = pairs.map(|p| format!("{}{}{}", name(p.written), if p.in_place { "=" } else { "-" }, name(p.other)));
+        let pairs = pairs
+            .map(|p| format!("{}{}{}", name(p.written), if p.in_place { "=" } else { "-" }, name(p.other)));
         pairs.collect::<Vec<_>>().join(" ")
     };
     assert_eq!(apart(&kernel), "y-x y-w y-y y-z z-x z-w");

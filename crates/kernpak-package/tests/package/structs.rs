@@ -99,12 +99,24 @@ fn a_struct_that_disagrees_with_its_slot_says_how() {
     let pair = || vec![field("a", "u8", &["1"]), field("b", "f64", &["2"])];
     let only = |ty, values| Struct::new(vec![field("a", ty, values)]);
     for (fields, slot, message) in [
-        (Struct::new(pair()), "struct[12]", "this struct has 16 bytes (a at 0, b at 8), but the binary's slot 0 takes struct[12]"),
+        (
+            Struct::new(pair()),
+            "struct[12]",
+            "this struct has 16 bytes (a at 0, b at 8), but the binary's slot 0 takes struct[12]",
+        ),
         (only("f32", &["a"]), "f32", "this is a struct, but the binary's slot 0 takes f32"),
-        (aligned(pair(), 24), "struct[24]", "a struct's `align` is 24, but must be a power of two up to 4096"),
+        (
+            aligned(pair(), 24),
+            "struct[24]",
+            "a struct's `align` is 24, but must be a power of two up to 4096",
+        ),
         (Struct::default(), "struct[4]", "a struct needs at least one field"),
         (only("f32", &[]), "struct[4]", "the field `a` has no value"),
-        (only("struct[4]", &["1"]), "struct[4]", "the field `a` is struct[4], but must be a scalar or a pointer, such as `f32*`"),
+        (
+            only("struct[4]", &["1"]),
+            "struct[4]",
+            "the field `a` is struct[4], but must be a scalar or a pointer, such as `f32*`",
+        ),
     ] {
         assert_eq!(fault(&passing(fields, slot)), (Part::Arg(0), message.into()));
     }

@@ -112,23 +112,22 @@ fn each_listed_value_gets_its_own_constants_and_any_other_the_next_variant() {
 #[test]
 fn a_listed_value_is_built_at_first_use_or_by_preloading() {
     on_each_device(Needs::VULKAN.alone(), |device| {
-        let y = device.empty(DType::F32, &[4])?;
-        // Building allocates. Once a stream has seen many forms, nothing else about a new one does.
-        let builds_the_last = |over: &Kernel| -> Outcome<bool> {
-            let (stream, mut allocations) = (device.stream()?, 0);
-            for width in 1..=12 {
-                let (launched, count) = kernpak_allocations::count(|| over.launch(&stream, (&y, width)));
-                launched?;
-                assert_eq!(y.read::<f32>()?[0], width as f32);
-                allocations = count;
-            }
-            Ok(allocations > 0)
+        let (stream, y) = (device.stream()?, device.empty(DType::F32, &[4])?);
+        let allocations = |over: &Kernel, width: i16| -> Outcome<usize> {
+            let (launched, count) = kernpak_allocations::count(|| over.launch(&stream, (&y, width)));
+            launched?;
+            assert_eq!(y.read::<f32>()?[0], f32::from(width));
+            Ok(count)
         };
         let (lazy, preloaded) = (kernel(device, "constants_over")?, kernel(device, "constants_over")?);
-        assert!(builds_the_last(&lazy)?);
-        assert!(!builds_the_last(&lazy)?);
         preloaded.preload()?;
-        assert!(!builds_the_last(&preloaded)?);
+        allocations(&lazy, 1)?;
+        for width in [2, 12] {
+            let counts =
+                [allocations(&lazy, width)?, allocations(&lazy, width)?, allocations(&preloaded, width)?];
+            // A build allocates many times as often as a launch of a new form does.
+            assert!(counts[0] > 4 * counts[1].max(counts[2]), "{counts:?}");
+        }
         Ok(())
     });
 }

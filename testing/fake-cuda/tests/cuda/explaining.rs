@@ -12,7 +12,7 @@ const KERNEL: &str = "types = { T = ['f16', 'f32'] }
       { label = 'half', when = 'T == f16 && cols % 8 == 0', shared = 'cols * sizeof(T)' },
       { label = 'short', when = 'cols < 100' },
     ]";
-const HEADING: &str = "`k` on Fake GPU (sm_90) with a CUDA 13.0 driver, where";
+const HEADING: &str = "`k` on cuda:0 (Fake GPU), where";
 const FUTURE: &str = "future  needs `device.compute_capability >= 100`";
 
 #[test]
@@ -22,7 +22,7 @@ fn each_variant_up_to_the_chosen_one_gets_its_reason() {
         let expected = format!(
             "{HEADING} T is f16, rows is 5, cols is 16
   {FUTURE}
-  narrow  needs cols to be 1, 2 or 3 (cols is 16)
+  narrow  needs cols to be from 1 to 3 (cols is 16)
   half    chosen, with T = f16
           meets `cols % 8 == 0` (cols is 16)
           runs the sm_80 ptx with grid [5, 1, 1], block [32, 1, 1], 32 bytes of dynamic shared memory
@@ -56,7 +56,7 @@ fn a_call_with_no_variant_is_explained_and_one_against_the_signature_is_an_error
         let expected = format!(
             "{HEADING} T is f32, rows is 1, cols is 104
   {FUTURE}
-  narrow  needs cols to be 1, 2 or 3 (cols is 104)
+  narrow  needs cols to be from 1 to 3 (cols is 104)
   half    needs T to be f16 (T is f32)
   short   needs `cols < 100` (cols is 104)"
         );

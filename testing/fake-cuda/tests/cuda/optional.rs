@@ -92,7 +92,7 @@ fn a_variant_never_drops_a_buffer_unless_its_guards_look_at_it() {
         assert_eq!(
             k.refusal((&k.floats(&[3]),)),
             "no variant of `k` takes this call\n  \
-             without   needs `!present(w)` (argument `w` is f32[3], aligned to 256 bytes)\n  \
+             without   needs `!present(w)` (argument `w` is f32[3])\n  \
              ignoring  needs `n == 1` (n is 3)\n  \
              with      needs `n < 3` (n is 3)"
         );

@@ -155,10 +155,9 @@ fn a_long_lived_stream_launches_and_refuses_exactly_as_a_fresh_one_does() {
             (4..6, _) => rng.choice(&bytes).unwrap().into(),
             _ => *rng.choice(scalars[param - 6]).unwrap(),
         };
-        let outcome = |stream: &Stream, args: &[Arg<'_>]| {
-            let result = k.kernel.launch(stream, args).map_err(|error| error.to_string());
+        let finish = |result: kernpak::Result<()>| {
             k.fake.complete();
-            result.map(|()| Launch { stream: 0, ..only_launch(k.fake) })
+            result.map(|()| Launch { stream: 0, ..only_launch(k.fake) }).map_err(|error| error.to_string())
         };
         let mut rng = Rng::with_seed(1);
         let mut calls: Vec<_> = (0..views.len())
@@ -180,19 +179,26 @@ fn a_long_lived_stream_launches_and_refuses_exactly_as_a_fresh_one_does() {
                     args[param] = pick(source, param, &mut rng);
                 }
             }
-            let found = outcome(k.stream, &args);
+            let found = finish(k.kernel.launch(k.stream, &args));
             if found.is_ok() {
                 calls[form].clone_from(&args);
             }
             history.push((args, found));
         }
-        // Fresh streams come afterwards, since waiting for them would keep the other from its quickest path.
-        let mut seen = String::new();
-        for (args, found) in history {
-            let fresh = k.stream.device().stream().unwrap();
-            assert_eq!(found, outcome(&fresh, &args), "{args:?}");
+        // More forms come back than a stream has room for, and in another order.
+        rng.shuffle(&mut history);
+        for (args, found) in &history {
+            assert_eq!(*found, finish(k.kernel.launch(k.stream, args)), "{args:?}");
+        }
+        // A new stream may inherit a dropped one's forms. Shared memory of a new size matches none.
+        let (fresh, mut seen) = (k.stream.device().stream().unwrap(), String::new());
+        for (bytes, (args, found)) in (1..).zip(history) {
+            // SAFETY: the fake runs no code.
+            let result = unsafe { k.kernel.launch_unchecked(&fresh, &Geometry::new().shared(bytes), &args) };
+            let expected = finish(result);
+            assert!(expected.iter().all(|launch| launch.shared_bytes == bytes));
+            assert_eq!(found, expected.map(|launch| Launch { shared_bytes: 0, ..launch }), "{args:?}");
             seen += &found.map_or_else(|error| error, |_| format!("ran {}", k.variant(&args)));
-            fresh.synchronize().unwrap();
         }
         let kinds = [
             "ran bare",

@@ -10,6 +10,8 @@ type Call = [i64; 3];
 /// An expression, and its value if it has one.
 type Term = (&'static str, fn(Call) -> Option<i64>);
 
+type Comparison = (&'static str, fn(&i64, &i64) -> bool);
+
 /// Those that cannot fault come first.
 const TERMS: [Term; 10] = [
     ("a", |[a, _, _]| Some(a)),
@@ -51,7 +53,7 @@ impl Guard {
     fn random(rng: &mut Rng) -> Self {
         let term @ (name, _) = rng.choice(TERMS).unwrap();
         let (constant, divisor) = (number(rng), rng.choice([2, 3, 4, 8]).unwrap());
-        let comparisons: [(_, fn(&i64, &i64) -> bool); _] =
+        let comparisons: [Comparison; _] =
             [("<", i64::lt), ("<=", i64::le), (">", i64::gt), (">=", i64::ge), ("!=", i64::ne)];
         let (sign, compare) = rng.choice(comparisons).unwrap();
         match rng.u8(..10) {

@@ -56,7 +56,7 @@ fn shapes_and_strides_fill_arrays_from_the_right() {
         assert_eq!(
             k.refusal((&k.floats(&[2, 2, 2, 2]), &y)),
             "no variant of `k` takes this call\n  \
-             only  needs `rank(x) <= 3` (argument `x` is f32[2, 2, 2, 2], aligned to 256 bytes)"
+             only  needs `rank(x) <= 3` (argument `x` is f32[2, 2, 2, 2])"
         );
     });
 }

@@ -25,10 +25,10 @@ pub enum Arg<'a> {
     Default,
 }
 
-impl<'a> Arg<'a> {
+impl Arg<'_> {
     /// The argument for the parameter at `index`.
     #[inline]
-    pub(super) fn at<'list>(args: &'list [Self], index: usize) -> &'list Self {
+    pub(super) fn at(args: &[Self], index: usize) -> &Self {
         args.get(index).unwrap_or(&Self::Default)
     }
 }

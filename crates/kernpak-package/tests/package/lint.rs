@@ -182,3 +182,19 @@ fn a_shader_must_be_told_that_a_buffer_is_absent() {
     // CUDA code sees a null pointer.
     assert_eq!(warnings(&family(&PARAMS, vec![binding(&[("w", "void*")])])), [""; 0]);
 }
+
+#[test]
+fn a_large_matrix_is_searched_to_its_end() {
+    let build = |index: usize| {
+        let (m, n) = (format!("m == {}", index / 50 % 40), format!("n == {}", index % 50));
+        guarded(variant(&format!("v{index}"), &["sm_90"]), &[&m, &n])
+    };
+    let found = warnings(&family(&PARAMS, (0..=2000).map(build).collect()));
+    assert_eq!(found, [SHADOWED.replace("`a`", "`v0`")]);
+}
+
+#[test]
+fn thousands_of_guards_are_left_in_doubt() {
+    let guards: Vec<_> = (0..5000).map(|bound| expr(&format!("n != {bound}"))).collect();
+    assert!(!is_shadowed("sm_90", |_, second| second.when.clone_from(&guards)));
+}

@@ -1,5 +1,6 @@
 //! Type-checks an expression and turns it into a [`Program`], folding what is already known.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::machine::{Instruction, Opcode, Operand, Program, Register};
@@ -22,12 +23,14 @@ pub(crate) struct Typed {
 }
 
 pub(crate) fn compile(expr: &Expr, names: &dyn Names, wanted: Option<Sort>) -> Result<Typed, SyntaxError> {
+    names.spend(expr).map_err(|message| SyntaxError::new(0, message))?;
     let mut compiler = Compiler {
         source: &expr.source,
         names,
         code: Vec::new(),
         free: names.first_free(),
         lets: Vec::new(),
+        listed: BTreeSet::new(),
         open: Vec::new(),
         depth: 0,
         nodes: 0,
@@ -49,6 +52,8 @@ pub(super) struct Compiler<'a> {
     code: Vec<Instruction>,
     free: Register,
     lets: Vec<(String, Expr)>,
+    /// Where each of those was found.
+    listed: BTreeSet<*const Expr>,
     /// The `let` values that are being compiled.
     open: Vec<&'a Expr>,
     depth: u32,
@@ -137,7 +142,8 @@ impl<'a> Compiler<'a> {
         if self.open.iter().any(|open| std::ptr::eq(*open, expr)) {
             return Err(self.error(node, "is defined by itself"));
         }
-        if self.lets.iter().all(|(known, _)| known != name) {
+        self.names.spend(expr).map_err(|message| SyntaxError::new(node.span.start, message))?;
+        if self.listed.insert(expr) {
             self.lets.push((name.into(), expr.clone()));
         }
         let outer = std::mem::replace(&mut self.source, &expr.source);

@@ -15,7 +15,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::model::Number;
-use crate::text::{SyntaxError, stored_as_text};
+use crate::text::{SyntaxError, distinct, stored_as_text};
 pub(crate) use compile::{Typed, compile};
 pub use condition::{Condition, Test};
 pub use machine::{Fault, Program, Register, Registers};
@@ -68,13 +68,7 @@ impl Expr {
 
     /// The names that it uses, each once, in order.
     pub fn names(&self) -> Vec<&str> {
-        let mut names = Vec::new();
-        for (name, _) in self.named_nodes() {
-            if !names.contains(&name) {
-                names.push(name);
-            }
-        }
-        names
+        distinct(self.named_nodes().into_iter().map(|(name, _)| name))
     }
 
     fn named_nodes(&self) -> Vec<(&str, usize)> {

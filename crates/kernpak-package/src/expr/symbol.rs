@@ -166,6 +166,9 @@ pub(crate) trait Names {
     /// The number that stands for a string, or why there is none.
     fn text(&self, text: &str) -> Result<i64, String>;
 
+    /// Accounts for compiling `expr`, or says that too much has been compiled.
+    fn spend(&self, expr: &Expr) -> Result<(), String>;
+
     /// The first register that a program may overwrite.
     fn first_free(&self) -> Register;
 }

@@ -21,6 +21,10 @@ impl Names for Abc {
         Err("is not a choice".into())
     }
 
+    fn spend(&self, _: &Expr) -> Result<(), String> {
+        Ok(())
+    }
+
     fn first_free(&self) -> Register {
         Register(4)
     }

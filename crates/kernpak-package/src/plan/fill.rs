@@ -162,7 +162,7 @@ impl Binder<'_> {
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        self.kernel.params.iter().position(|param| param.name == name)
+        self.scope.scope.param(name)
     }
 
     fn named_buffer(&self, name: &str) -> Bound<(usize, &BufferType)> {

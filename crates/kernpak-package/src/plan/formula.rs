@@ -1,6 +1,7 @@
 //! A compiled expression that remembers its text.
 
 use crate::expr::{Expr, Program};
+use crate::text::distinct;
 
 /// A compiled expression, with its text for errors.
 #[derive(Debug, Clone)]
@@ -20,13 +21,8 @@ impl Formula {
 
     /// The names that it and its `let` values use, each once.
     pub fn names(&self) -> Vec<&str> {
-        let mut names = self.source.names();
-        for name in self.lets.iter().flat_map(|(_, expr)| expr.names()) {
-            if !names.contains(&name) {
-                names.push(name);
-            }
-        }
-        names
+        let exprs = [&self.source].into_iter().chain(self.lets.iter().map(|(_, expr)| expr));
+        distinct(exprs.flat_map(Expr::names))
     }
 
     /// Whether it is a condition that no call can meet.

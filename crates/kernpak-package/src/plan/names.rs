@@ -201,6 +201,10 @@ impl Names for Staged<'_> {
             .ok_or_else(|| format!("is not a string that a selector takes{}", did_you_mean(text, known)))
     }
 
+    fn spend(&self, expr: &Expr) -> Result<(), String> {
+        self.0.scope.spend(1, expr.as_str().len())
+    }
+
     fn first_free(&self) -> Register {
         self.0.scope.free
     }

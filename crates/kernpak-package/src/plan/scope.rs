@@ -1,6 +1,7 @@
 //! Gives every name in a signature its register.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::names::{Context, Stage};
 use super::{Apart, Checked, Fill, Formula, Shapes, Types, Wanted, fail, overlap};
@@ -23,6 +24,10 @@ pub(super) const UNKNOWN: Register = Register(11);
 const FIRST_PARAMETER: Register = Register(12);
 /// The rest are left for the intermediate values of expressions.
 const MOST_FOR_PARAMETERS: usize = 12_000;
+/// Cases and `let` values multiply what is written, so all that is compiled for a kernel is counted.
+const MOST_COMPILED_BYTES: usize = 32 << 20;
+/// What an expression or a slot counts for, besides its text.
+const BYTES_AN_ITEM: usize = 8;
 
 /// How an argument is checked, and where its values go.
 #[derive(Debug, Clone, Copy)]
@@ -117,6 +122,8 @@ pub struct Scope {
     pub(super) lets: BTreeMap<String, Expr>,
     pub(super) properties: [Option<i64>; PROPERTIES.len()],
     pub(super) free: Register,
+    text_numbers: HashMap<String, i64>,
+    compiled_bytes: AtomicUsize,
 }
 
 impl Scope {
@@ -133,6 +140,8 @@ impl Scope {
             require: Vec::new(),
             apart: Vec::new(),
             declared: HashMap::new(),
+            text_numbers: HashMap::new(),
+            compiled_bytes: AtomicUsize::new(0),
             lets: kernel.lets.clone(),
             properties: PROPERTIES.map(|name| device?.property(name)),
         };
@@ -159,6 +168,27 @@ impl Scope {
             Declared::Symbol(register) => Some(*register),
             Declared::Param(_) => None,
         }
+    }
+
+    /// The position of the parameter of that name.
+    pub(super) fn param(&self, name: &str) -> Option<usize> {
+        match self.declared.get(name)? {
+            Declared::Param(index) => Some(*index),
+            Declared::Symbol(_) => None,
+        }
+    }
+
+    /// Accounts for compiling `items` expressions or slots, with that much text.
+    pub(super) fn spend(&self, items: usize, text_bytes: usize) -> Result<(), String> {
+        let bytes = items * BYTES_AN_ITEM + text_bytes;
+        if self.compiled_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes <= MOST_COMPILED_BYTES {
+            return Ok(());
+        }
+        Err(format!(
+            "the kernel's contract comes to more than {} MiB, written out for each variant, type and \
+             `spec_over` value with each `let` in place",
+            MOST_COMPILED_BYTES >> 20
+        ))
     }
 
     /// Whether `name` is a parameter, a symbol, a type or one of the kernel's `let` values.
@@ -276,7 +306,8 @@ impl Scope {
         self.texts.push(Vec::new());
         let position = self.texts.len() - 1;
         for text in choices {
-            let number = self.text(text).unwrap_or(self.texts.iter().map(Vec::len).sum::<usize>() as i64);
+            let next = self.text_numbers.len() as i64;
+            let number = *self.text_numbers.entry(text.clone()).or_insert(next);
             self.texts[position].push((text.clone(), number));
         }
         Ok(Input::Text { choices: position as u16, value: self.allocate(1)? })
@@ -284,7 +315,7 @@ impl Scope {
 
     /// The number of a string, which is the same in every selector that has it.
     pub(super) fn text(&self, text: &str) -> Option<i64> {
-        self.texts.iter().flatten().find(|(known, _)| known == text).map(|(_, number)| *number)
+        self.text_numbers.get(text).copied()
     }
 
     /// A kernel's `let` may rely on one that its variants give, so here its names are checked and no more.
@@ -295,16 +326,17 @@ impl Scope {
 
     fn compile_defaults(&self, kernel: &Kernel) -> Checked<Vec<(usize, Formula, Sort)>> {
         let params = kernel.params.iter().enumerate();
-        let defaults: Vec<_> =
-            params.filter_map(|(index, param)| Some((index, param.default.as_ref()?))).collect();
-        let compile = |(position, &(index, expr)): (usize, &(usize, &Expr))| {
+        let defaults = params.filter_map(|(index, param)| Some((index, param.default.as_ref()?)));
+        let compile = |(index, expr): (usize, &Expr)| {
             let (formula, sort) = self.default(index, &kernel.params[index], expr)?;
-            let is_read = |(later, _): &&(usize, &Expr)| {
-                let is_type = matches!(self.inputs[*later], Input::Type { .. });
-                !is_type && formula.names().contains(&kernel.params[*later].name.as_str())
+            let is_unset = |other: &usize| {
+                let is_type = matches!(self.inputs[*other], Input::Type { .. });
+                *other >= index && !is_type && kernel.params[*other].default.is_some()
             };
-            if let Some((later, _)) = defaults[position..].iter().find(is_read) {
-                let name = &kernel.params[*later].name;
+            if let Some(later) =
+                formula.names().into_iter().filter_map(|name| self.param(name)).find(is_unset)
+            {
+                let name = &kernel.params[later].name;
                 return fail(
                     Part::Param(index),
                     format!("a default cannot use `{name}`, which has none yet"),
@@ -312,7 +344,7 @@ impl Scope {
             }
             Ok((index, formula, sort))
         };
-        defaults.iter().enumerate().map(compile).collect()
+        defaults.map(compile).collect()
     }
 
     fn default(&self, index: usize, param: &Param, expr: &Expr) -> Checked<(Formula, Sort)> {

@@ -75,6 +75,8 @@ impl VariantPlan {
             fills: compile_fills(kernel, variant, scope)?,
             layout: ArgumentLayout::new(&variant.slots).or_else(|message| fail(Part::Whole, message))?,
         };
+        let items = plan.fills.len() + kernel.params.len() + variant.code.len();
+        scope.scope.spend(items, 0).or_else(|message| fail(Part::Whole, message))?;
         for code in &variant.code {
             check_geometry(variant, &code.entry)?;
         }

@@ -148,3 +148,31 @@ fn a_device_is_told_which_types_it_has_no_variant_for() {
     };
     assert_eq!(["sm_90", "sm_80", "vulkan"].map(uncovered), ["", "T = f16", "T = f16, T = f32"]);
 }
+
+#[test]
+fn cases_and_lets_cannot_multiply_without_bound() {
+    let with = |count: u32| {
+        let mut kernel = specialized("n", &[]);
+        let padded = format!("small +{}1", " ".repeat(10_000));
+        kernel.lets = lets(&[("one", &padded), ("four", "one + one + one + one")]);
+        kernel.variants[0].when = parsed(&["four > 4"]);
+        kernel.variants[0].spec_over.insert("n".into(), (0..count).map(Expr::from).collect());
+        kernel
+    };
+    assert_eq!(cases_of(&with(100)).len(), 200);
+    let (_, message) = fault(&with(1000));
+    assert!(message.contains("the kernel's contract comes to more than 32 MiB"), "{message}");
+}
+
+#[test]
+fn a_wide_signature_is_checked_without_comparing_every_pair() {
+    let strings = |param| (0..1000).map(|index| format!("'{param}_{index}'")).collect::<Vec<_>>().join(" | ");
+    let selectors = (0..100).map(|param| format!("s{param}: {}", strings(param)));
+    let params: Vec<_> = selectors.chain((0..5000).map(|param| format!("d{param}: i32 = 1"))).collect();
+    let params: Vec<_> = params.iter().map(String::as_str).collect();
+    let mut kernel = kernel("k", &params, vec![guarded(variant("v", &["sm_90"]), &["s99 == '99_999'"])]);
+    assert_eq!(kernel.validate(), Ok(()));
+    let names: Vec<_> = (0..100_000).map(|index| format!("z{index}")).collect();
+    kernel.lets = lets(&[("least", &format!("min({})", names.join(", ")))]);
+    assert!(fault(&kernel).1.starts_with("unknown name `z0`"));
+}

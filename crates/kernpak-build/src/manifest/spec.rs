@@ -1,5 +1,6 @@
 //! What a manifest says, build by build. No file is read here.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -47,6 +48,8 @@ pub(super) const VARIANT_KEYS: &[&str] = &[
 
 /// No kernel can have more cases than this, so a longer range is not worth making.
 const LONGEST_RANGE: i128 = 1 << 14;
+/// Ranges and matrices multiply. Guards may rule out most values, so this is well above the number of cases.
+const MOST_BUILT_VALUES: usize = 1 << 18;
 
 pub(super) type Exprs<'a> = Vec<Located<'a, Expr>>;
 /// A table in the order that the model keeps it.
@@ -105,8 +108,9 @@ impl<'a> KernelSpec<'a> {
         let names: Vec<_> = types.keys().map(String::as_str).collect();
         let params = keys.read("params", |params| params.each(|node| param(node, &names)))?;
         let reader = Reader { params: &values(params.as_deref().unwrap_or_default()), types: &names };
+        let room = Cell::new(MOST_BUILT_VALUES);
         let variants =
-            builds.iter().map(|build| VariantSpec::read(build, reader)).collect::<Result<_, _>>()?;
+            builds.iter().map(|build| VariantSpec::read(build, reader, &room)).collect::<Result<_, _>>()?;
         Ok(Self {
             name: Located { value: node.key, at: node.key_at },
             aliases: keys.list("aliases", |alias| alias.string().map(Into::into))?,
@@ -128,7 +132,8 @@ impl<'a> KernelSpec<'a> {
 }
 
 impl<'a> VariantSpec<'a> {
-    fn read(build: &'a Build<'a>, reader: Reader<'_>) -> Result<Self, Error> {
+    /// `room` is how many more `spec_over` values the kernel may list.
+    fn read(build: &'a Build<'a>, reader: Reader<'_>, room: &Cell<usize>) -> Result<Self, Error> {
         let (at, keys) = (build.at(), &build.keys()?);
         let files = keys.list("file", Node::text)?;
         if files.is_empty() {
@@ -164,7 +169,7 @@ impl<'a> VariantSpec<'a> {
             dependent: keys.read("dependent", Node::flag)?,
             subgroup_size: keys.read("subgroup_size", |node| Ok(node.locate(node.integer()?)))?,
             spec: spec.into_iter().map(constant).collect::<Result<_, Error>>()?,
-            spec_over: keyed(keys.get("spec_over"), built_values)?,
+            spec_over: keyed(keys.get("spec_over"), |node| built_values(node, room))?,
             effects: keys.read("effects", effects)?,
             distinct: keys.read("distinct", Node::flag)?.is_some_and(|flag| flag.value),
         })
@@ -203,10 +208,18 @@ fn buffer_names(node: Node<'_>) -> Result<Located<'_, Vec<String>>, Error> {
 }
 
 /// The values of one name in `spec_over`, with each range spelt out.
-fn built_values(node: Node<'_>) -> Result<Located<'_, Vec<Expr>>, Error> {
-    let runs = node.each(|item| match item.value().as_str() {
-        Some(text) if text.contains("..") && !text.contains(['\'', '"']) => range(text, item.at()),
-        _ => Ok(vec![item.expr()?.value]),
+fn built_values<'a>(node: Node<'a>, room: &Cell<usize>) -> Result<Located<'a, Vec<Expr>>, Error> {
+    let runs = node.each(|item| {
+        let run = match item.value().as_str() {
+            Some(text) if text.contains("..") && !text.contains(['\'', '"']) => range(text, item.at())?,
+            _ => vec![item.expr()?.value],
+        };
+        room.set(room.get().checked_sub(run.len()).ok_or_else(|| {
+            item.at().error(format_args!(
+                "`spec_over` lists more than {MOST_BUILT_VALUES} values, over all the kernel's builds"
+            ))
+        })?);
+        Ok(run)
     })?;
     Ok(Located { value: runs.concat(), at: node.key_at })
 }

@@ -184,6 +184,10 @@ fn errors_point_at_the_key_that_is_at_fault() {
             "6:16: `0..9999999999` has 9999999999 values, but must have 1 to 16384",
         ),
         (
+            "spec_over.n = ['0..16000', '0..16000']\nmatrix.A = [1, 2, 3, 4, 5, 6, 7, 8, 9]",
+            "6:17: `spec_over` lists more than 262144 values, over all the kernel's builds (with A = 9)",
+        ),
+        (
             "matrix.T = ['f16', 'f33']",
             "6:21: variant `empty-f33` of kernel `k`: unknown name `f33`; the signature has T, n, x, y",
         ),

@@ -189,10 +189,9 @@ impl Builder<'_> {
         let elements = variables.iter().map(|variable| types.element(variable.ty));
         let element: Option<DType> = elements.reduce(|a, b| a.filter(|_| a == b)).flatten();
         let min_bytes = variables.iter().map(|variable| fixed_types.bytes(variable.ty)).max().unwrap_or(0);
-        let name = variables
-            .iter()
-            .min_by_key(|variable| variable.inst.offset)
-            .and_then(|variable| self.buffer_name(variable));
+        // Compilers order variables by first use, which differs between the builds of one source.
+        let names = variables.iter().filter_map(|variable| self.buffer_name(variable));
+        let name = names.min_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
         variables.iter().for_each(|variable| self.note_padding(name.as_deref(), variable.ty));
         let ty = Type::pointer(access.unwrap_or_default(), element);
         self.push(Slot::new(name, ty, Place::Storage { set, binding, min_bytes }), written);

@@ -32,7 +32,7 @@ fn slots_are_buffers_then_uniform_members_then_push_constants() {
     let expected = [
         "x: in f32* @ storage 0.0 min 0",
         "w: in f32* @ storage 0.1 min 0",
-        "floats: inout void* @ storage 0.2 min 0",
+        "words: inout void* @ storage 0.2 min 0",
         "spare: in i32* @ storage 0.3 min 64",
         "Counted: inout void* @ storage 0.4 min 4",
         "result: out f32* @ storage 1.1 min 0",

@@ -8,6 +8,7 @@ use kernpak_build::{Compression, Packer};
 use kernpak_conformance::{Needs, load, on_each_device, refusal};
 use kernpak_example_llm::{Report, Result, run_cases};
 use kernpak_fake_cuda::{Config, Fake};
+use kernpak_package::Effects;
 
 /// The package, and the warnings of packing it.
 fn packed() -> &'static (Package, Vec<String>) {
@@ -48,6 +49,17 @@ fn open_fake(fake: &Fake) -> Result<Device> {
 #[test]
 fn packing_gives_no_warning() {
     assert_eq!(packed().1, [""; 0]);
+}
+
+#[test]
+fn every_cuda_variant_touches_only_its_arguments() -> Result {
+    let (package, mut effects) = (&packed().0, Vec::new());
+    for name in package.kernel_names()? {
+        let variants = &package.kernel(&name)?.variants;
+        effects.extend(variants.iter().filter(|v| v.label.starts_with("cuda")).map(|v| v.effects));
+    }
+    assert_eq!(effects, [Effects::Arguments; 18]);
+    Ok(())
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Reads cubins: ELF files of NVIDIA machine code.
 
 mod attributes;
+mod globals;
 mod target;
 
 use std::collections::{BTreeSet, HashMap};
@@ -64,7 +65,7 @@ impl<'a> Cubin<'a> {
 
     fn read(&self, length: usize) -> Result<Image, Error> {
         let (sm, driver) = target::read(self)?;
-        let (mut kernels, mut imports, mut has_globals) = (Vec::new(), BTreeSet::new(), false);
+        let (mut kernels, mut imports) = (Vec::new(), BTreeSet::new());
         for symbol in self.elf.symbols().filter(|symbol| symbol.kind() != SymbolKind::Section) {
             let name = symbol.name().map_err(|error| Kind::Cubin.bad_elf(0, self.bytes, error))?;
             let flags = symbol.elf_symbol().st_other.0;
@@ -75,13 +76,9 @@ impl<'a> Cubin<'a> {
                 }
             } else if symbol.kind() == SymbolKind::Text && flags & IS_KERNEL != 0 {
                 kernels.push(name);
-            } else if let Some(section) =
-                symbol.section_index().and_then(|index| self.elf.section_by_index(index).ok())
-            {
-                has_globals |= section.name().is_ok_and(|name| name.starts_with(".nv.global"))
-                    && !cuda::is_literal(name);
             }
         }
+        let reaches_out = !imports.is_empty() || globals::are_reached(self, sm.capability.major);
         let is_linked = self.elf.kind() != ObjectKind::Relocatable;
         let reserved = if is_linked && sm.capability.major >= 9 { RESERVED_SHARED_BYTES } else { 0 };
         let entries = kernels.into_iter().map(|name| {
@@ -97,7 +94,7 @@ impl<'a> Cubin<'a> {
             let shared = self.sections.get(&*format!(".nv.shared.{name}")).map_or(0, |(_, size)| *size);
             entry.needs.shared_bytes = shared.checked_sub(reserved).unwrap_or(shared);
             entry.needs.driver = driver;
-            Ok(cuda::entry_point(entry, params, has_globals || !imports.is_empty()))
+            Ok(cuda::entry_point(entry, params, reaches_out))
         });
         Ok(Image {
             entries: entries.collect::<Result<_, Error>>()?,

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::escape::Escapes;
 use super::tokens::{Tokens, is_name};
 use super::variable::variables;
 use crate::Error;
@@ -10,6 +11,8 @@ use crate::Error;
 pub(super) struct Body<'a> {
     /// Every name among its operands that it does not declare as a shared variable.
     pub(super) mentions: HashSet<&'a str>,
+    /// Those of them that it does more with than load through.
+    pub(super) escapes: HashSet<&'a str>,
     /// The size of the shared variables that it declares and uses.
     pub(super) shared_bytes: u64,
     /// Whether it uses an address that it loaded from memory or from a struct parameter.
@@ -19,7 +22,7 @@ pub(super) struct Body<'a> {
 impl<'a> Body<'a> {
     /// Reads from after the opening brace through the closing one.
     pub(super) fn parse(tokens: &mut Tokens<'a>, struct_params: &HashSet<&str>) -> Result<Self, Error> {
-        let (mut body, mut flow) = (Self::default(), Flow::default());
+        let (mut body, mut flow, mut escapes) = (Self::default(), Flow::default(), Escapes::default());
         let (mut shared, mut statement) = (Vec::new(), Vec::new());
         let mut depth = 1_usize;
         while depth > 0 {
@@ -29,6 +32,7 @@ impl<'a> Body<'a> {
                 ".shared" if statement.is_empty() => shared.extend(variables(tokens)?),
                 ";" => {
                     flow.add(&statement, struct_params);
+                    escapes.add(&statement);
                     body.mentions.extend(statement.drain(..).filter(|token| is_name(token)));
                 }
                 // What came before was a label, unless this is the `::` of a qualifier.
@@ -44,6 +48,7 @@ impl<'a> Body<'a> {
         let used = shared.iter().filter(|variable| body.mentions.remove(variable.name));
         body.shared_bytes = used.fold(0, |sum, variable| sum.saturating_add(variable.bytes));
         body.follows_pointers = flow.loaded_reaches_address();
+        body.escapes = escapes.finish();
         Ok(body)
     }
 }

@@ -1,6 +1,7 @@
 //! Reads PTX: its header, the declarations of its kernels, and what those refer to.
 
 mod body;
+mod escape;
 mod tokens;
 mod variable;
 
@@ -88,7 +89,12 @@ struct Module<'a> {
     bodies: HashMap<&'a str, Body<'a>>,
     /// The sizes of the shared variables outside any function.
     shared: HashMap<&'a str, u64>,
+    /// The globals whose value may change.
     globals: HashSet<&'a str>,
+    /// Those that start as plain numbers. One with no initializer is there for the host to set.
+    initialized: Vec<&'a str>,
+    /// The names that some code or initializer does more with than load through.
+    escapes: HashSet<&'a str>,
     external: BTreeSet<&'a str>,
     defined: HashSet<&'a str>,
 }
@@ -103,7 +109,7 @@ impl<'a> Module<'a> {
                 token = tokens.before("a declaration")?;
             }
             match token {
-                "" => return Ok(module),
+                "" => return Ok(module.without_constants()),
                 ".address_size" => match tokens.integer::<u32>()? {
                     64 => {}
                     bits => {
@@ -129,13 +135,24 @@ impl<'a> Module<'a> {
         }
     }
 
+    /// Forgets the globals that are constants in all but name, as NVRTC makes of `constexpr`.
+    fn without_constants(mut self) -> Self {
+        for name in self.initialized.iter().filter(|name| !self.escapes.contains(*name)) {
+            self.globals.remove(name);
+        }
+        self
+    }
+
     fn variables(&mut self, tokens: &mut Tokens<'a>, space: &str, is_external: bool) -> Result<(), Error> {
         for variable in variables(tokens)? {
             if space == ".shared" {
                 self.shared.insert(variable.name, variable.bytes);
             } else if space == ".global" && !cuda::is_literal(variable.name) {
                 self.globals.insert(variable.name);
+                let is_numbers = variable.initializer.as_ref().is_some_and(Vec::is_empty);
+                self.initialized.extend(is_numbers.then_some(variable.name));
             }
+            self.escapes.extend(variable.initializer.iter().flatten());
             // An external shared array of no length is dynamic shared memory.
             if is_external && (space != ".shared" || variable.bytes > 0) {
                 self.external.insert(variable.name);
@@ -151,6 +168,8 @@ impl<'a> Module<'a> {
             skip_parentheses(tokens)?;
         }
         // The return value.
+        let mut ahead = tokens.clone();
+        let returns_register = ahead.eat("(")? && ahead.eat(".reg")?;
         skip_parentheses(tokens)?;
         let name = tokens.parse("a function's name", |token| is_name(token).then_some(token))?;
         let mut kernel = Kernel { entry: Entry::new(name), params: Vec::new() };
@@ -172,7 +191,10 @@ impl<'a> Module<'a> {
             return Err(tokens.error(format_args!("a second definition of `{name}`"), "one"));
         }
         let structs = kernel.params.iter().filter(|(_, ty)| matches!(ty, Some(Type::Struct(_))));
-        self.bodies.insert(name, Body::parse(tokens, &structs.map(|(name, _)| *name).collect())?);
+        let body = Body::parse(tokens, &structs.map(|(name, _)| *name).collect())?;
+        // Any instruction may be the one that returns an address.
+        self.escapes.extend(if returns_register { &body.mentions } else { &body.escapes });
+        self.bodies.insert(name, body);
         self.kernels.extend(is_kernel.then_some(kernel));
         Ok(())
     }

@@ -56,6 +56,7 @@ impl<'a> Element<'a> {
             name,
             bytes: self.bytes.saturating_mul(count.unwrap_or(1)),
             is_aggregate: count.is_some(),
+            initializer: None,
         })
     }
 }
@@ -90,29 +91,33 @@ pub(super) struct Variable<'a> {
     /// Zero for an array of unstated length.
     pub(super) bytes: u64,
     is_aggregate: bool,
+    /// The names in its initializer, if it has one.
+    pub(super) initializer: Option<Vec<&'a str>>,
 }
 
 /// Reads what follows a state space, through the `;`.
 pub(super) fn variables<'a>(tokens: &mut Tokens<'a>) -> Result<Vec<Variable<'a>>, Error> {
     let element = Element::parse(tokens)?;
-    let mut variables = vec![element.declarator(tokens)?];
+    let (mut variables, mut last) = (Vec::new(), element.declarator(tokens)?);
     let mut depth = 0_usize;
     loop {
         match tokens.before("`;`")? {
-            ";" => return Ok(variables),
-            "," if depth == 0 => variables.push(element.declarator(tokens)?),
+            ";" => break,
+            "," if depth == 0 => variables.push(std::mem::replace(&mut last, element.declarator(tokens)?)),
             "{" | "(" => depth += 1,
             "}" | ")" => depth = depth.saturating_sub(1),
-            _ => {}
+            token => last.initializer.get_or_insert_default().extend(is_name(token).then_some(token)),
         }
     }
+    variables.push(last);
+    Ok(variables)
 }
 
 /// Reads a kernel parameter. It has no type if it is a texture, sampler or surface.
 pub(super) fn parameter<'a>(tokens: &mut Tokens<'a>) -> Result<(&'a str, Option<Type>), Error> {
     tokens.expect(".param")?;
     let element = Element::parse(tokens)?;
-    let Variable { name, bytes, is_aggregate } = element.declarator(tokens)?;
+    let Variable { name, bytes, is_aggregate, .. } = element.declarator(tokens)?;
     if element.bytes == 0 {
         return Ok((name, None));
     }

@@ -67,3 +67,15 @@ fn a_kernels_name_is_not_taken_for_a_sections_kind() {
     assert_eq!(types(kernel(&image, "shared_sum")), "unknown[8], unknown[4]");
     assert_eq!(types(kernel(&image, "local")), "unknown[8]");
 }
+
+#[test]
+fn a_global_counts_only_if_code_can_get_its_address() {
+    for way in 0..5 {
+        let images = images(&fixture(&format!("cuda/globals.{way}.fatbin")));
+        assert_eq!(images.len(), 6);
+        for image in images {
+            let effects = if way == 0 { Effects::Arguments } else { Effects::Any };
+            assert_eq!(kernel(&image, "k").effects, effects, "{way}: {} {}", image.target, image.format);
+        }
+    }
+}

@@ -91,3 +91,27 @@ fn errors_give_the_line() {
         "unsupported PTX: found 32-bit addresses, wanted 64-bit ones"
     );
 }
+
+#[test]
+fn a_global_that_is_only_ever_loaded_is_a_constant() {
+    let effects = |rest: &str| {
+        let reader = "mov.u64 %rd1, g; cvta.global.u64 %rd2, %rd1; add.s64 %rd3, %rd2, %rd9; ld.u32 %r1, [%rd3]; \
+                      add.s64 %rd4, %rd8, %rd9; st.global.u32 [%rd4], %r1;";
+        kernel(&image(format!("{HEAD}.entry k {{ {reader} }} .global .u32 g[2] {rest}").as_bytes()), "k")
+            .effects
+    };
+    assert_eq!(effects("= {1, 2}; .entry other { ld.global.u32 %r1, [g+4]; }"), Effects::Arguments);
+    assert_eq!(effects(";"), Effects::Any);
+    assert_eq!(effects("= {generic(h), 0};"), Effects::Any);
+    for other in [
+        ".entry other { st.global.u32 [g+4], 0; }",
+        ".entry other { L: @%p1 red.add.u32 [%rd2], 1; mov.u64 %rd1, g; sub.s64 %rd2, %rd1, -4; bra L; }",
+        ".entry other { mov.u64 %rd1, g; st.param.b64 [param0], %rd1; }",
+        ".entry other { mov.u64 %rd1, g; mov.b64 {%r1, %r2}, %rd1; st.u32 [%rd2], %r2; }",
+        ".entry other { mov.u64 %v.x, g; st.v2.u64 [%rd2], %v; }",
+        ".func (.reg .u64 out) other() { mov.u64 out, g; ret; }",
+        ".const .u64 pointer = generic(g);",
+    ] {
+        assert_eq!(effects(&format!("= {{1, 2}}; {other}")), Effects::Any, "{other}");
+    }
+}

@@ -231,6 +231,7 @@ impl<'a> Case<'a> {
             let Input::Buffer(buffer) = scope.inputs[param] else { return None };
             let registers = buffer.registers;
             let own = (1..registers.len()).map(|offset| registers.address.plus(offset));
+            let own = own.filter(|register| *register != registers.dense());
             let symbols = scope.shapes.merged.iter().map(|(symbol, _)| *symbol);
             let formulas = || self.plan.formulas().chain(&scope.require);
             let is_read = |register| formulas().any(|formula| formula.program.bits_read(register) != 0);

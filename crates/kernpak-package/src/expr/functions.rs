@@ -7,9 +7,10 @@ use super::{BufferRegisters, Element, Sort, Symbol, Value};
 use crate::model::{DType, MAX_RANK};
 use crate::text::{SyntaxError, did_you_mean};
 
-const FUNCTIONS: [(&str, usize); 14] = [
+const FUNCTIONS: [(&str, usize); 15] = [
     ("aligned", 2),
     ("cdiv", 2),
+    ("dense", 1),
     ("dim", 2),
     ("log2", 1),
     ("max", 2),
@@ -46,6 +47,10 @@ impl Compiler<'_> {
             ("present", [a]) => match self.buffer(a)? {
                 BufferRegisters { optional: false, .. } => Ok(Value::constant(1, Sort::Bool)),
                 buffer => Ok(self.emit_with(Opcode::AtLeast, int(buffer.rank()), 0, Sort::Bool)),
+            },
+            ("dense", [a]) => match self.buffer(a)? {
+                BufferRegisters { strided: false, .. } => Ok(Value::constant(1, Sort::Bool)),
+                buffer => Ok(Value::register(buffer.dense(), Sort::Bool)),
             },
             ("rank", [a]) => Ok(int(self.shaped(a)?.rank())),
             ("dim", [a, axis]) => {

@@ -91,7 +91,7 @@ pub struct BufferRegisters {
     pub open: bool,
     /// Whether its strides have registers. If not, it is dense.
     pub strided: bool,
-    /// Whether a call may pass none, in which case its rank is -1 and all else is 0.
+    /// Whether a call may pass none, in which case its rank is -1 and its other numbers are 0.
     pub optional: bool,
 }
 
@@ -120,8 +120,15 @@ impl BufferRegisters {
         self.size(from_end).plus(MAX_RANK)
     }
 
+    /// The register that says whether the argument is dense, as an absent one is. It follows the
+    /// strides, since only a buffer that has those needs it.
+    #[inline]
+    pub fn dense(self) -> Register {
+        self.stride(1).plus(1)
+    }
+
     pub(crate) fn len(self) -> usize {
-        3 + MAX_RANK * (usize::from(self.listed.is_some()) + usize::from(self.strided))
+        3 + MAX_RANK * usize::from(self.listed.is_some()) + (MAX_RANK + 1) * usize::from(self.strided)
     }
 }
 

@@ -58,7 +58,8 @@ pub(super) fn bind_any(
             bind_buffer(&input, buffer, scope, device, registers).is_ok()
         }
         (Input::Buffer(input), Arg::None) if input.registers.optional => {
-            store_buffer(input.registers, [0, 0, -1], &Axes { shape: [0; _], strides: [0; _] }, registers);
+            let axes = Axes { shape: [0; _], strides: [0; _] };
+            store_buffer(input.registers, [0, 0, -1], &axes, true, registers);
             true
         }
         (Input::Scalar { dtype, value }, Arg::Scalar(scalar)) => {
@@ -113,7 +114,7 @@ pub(super) fn bind_buffer(
     if let Wanted::Variable(variable) = input.element {
         registers.set(scope.types.variables[usize::from(variable)].register, element.0);
     }
-    store_buffer(place, [buffer.address as i64, count as i64, rank.into()], &axes, registers);
+    store_buffer(place, [buffer.address as i64, count as i64, rank.into()], &axes, layout.dense, registers);
     Ok(())
 }
 
@@ -125,13 +126,20 @@ pub(super) fn ranks(input: &BufferInput) -> std::ops::RangeInclusive<u8> {
 
 /// `head` is the address, the element count and the rank.
 #[inline(always)]
-pub(super) fn store_buffer(place: BufferRegisters, head: [i64; 3], axes: &Axes, registers: &mut Registers) {
+pub(super) fn store_buffer(
+    place: BufferRegisters,
+    head: [i64; 3],
+    axes: &Axes,
+    dense: bool,
+    registers: &mut Registers,
+) {
     registers.set_all(place.address, &head);
     if place.listed.is_some() {
         registers.set_all(place.size(MAX_RANK), &axes.shape.map(|size| size as i64));
     }
     if place.strided {
         registers.set_all(place.stride(MAX_RANK), &axes.strides.map(|stride| stride as i64));
+        registers.set(place.dense(), dense.into());
     }
 }
 

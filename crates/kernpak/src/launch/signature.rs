@@ -217,7 +217,7 @@ impl Param {
             {
                 let layout = &buffer.layout;
                 let head = [buffer.address as i64, layout.count as i64, layout.rank.into()];
-                store_buffer(place, head, &layout.axes, registers);
+                store_buffer(place, head, &layout.axes, layout.dense, registers);
                 variable.is_none_or(|variable| match Element(registers.get(variable)) {
                     Element::UNSET => {
                         registers.set(variable, layout.element.0);

@@ -107,3 +107,18 @@ fn the_first_requirement_that_fails_is_named_with_its_values() {
         );
     });
 }
+
+#[test]
+fn dense_describes_the_arguments_own_view() {
+    let keys = "params = ['x: in f32[m, n] strides[a, b]', 'w: in f32[m, n]? broadcast', 'y: in f32[m, n]']
+        args = ['u32(dense(x))', 'u32(dense(w))', 'u32(dense(y))']
+        when = 'present(w) || dense(w)'";
+    probe("u32 u32 u32", keys, |k| {
+        let (memory, y) = (k.floats(&[64]), k.floats(&[3, 4]));
+        let (gapped, transposed) = (view(&memory, 0, &[3, 4], &[5, 1]), view(&memory, 0, &[3, 4], &[1, 3]));
+        assert_eq!(k.slots((&y, &gapped, &y)), [1, 0, 1]);
+        assert_eq!(k.slots((&y, kernpak::Arg::None, &y)), [1, 1, 1]);
+        assert_eq!(k.slots((&transposed, &k.floats(&[4]), &y)), [0, 1, 1]);
+        assert_eq!(k.slots((&gapped, &view(&memory, 0, &[1, 4], &[9, 1]), &y)), [0, 1, 1]);
+    });
+}

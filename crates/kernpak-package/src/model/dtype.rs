@@ -92,6 +92,16 @@ impl DType {
         })
     }
 
+    /// Whether code that declares a buffer of `slot` can mean this type. The types that shader
+    /// languages lack travel as the unsigned integer of their size.
+    pub(crate) fn travels_as(self, slot: Self) -> bool {
+        self == slot
+            || matches!(
+                (self, slot),
+                (Self::BF16, Self::U16) | (Self::F8E4M3 | Self::F8E5M2 | Self::Bool, Self::U8)
+            )
+    }
+
     /// The least and greatest `i64` that an integer type or `bool` holds.
     #[inline]
     pub const fn range(self) -> (i64, i64) {

@@ -218,6 +218,15 @@ impl Binder<'_> {
         }
     }
 
+    /// A guard that leaves only the types that go in a buffer of `slot`, if a call can have one.
+    fn guard_for(&self, wanted: Wanted, slot: DType) -> Option<String> {
+        let Wanted::Variable(variable) = wanted else { return None };
+        let variable = &self.scope.scope.types.variables[usize::from(variable)];
+        let dtypes = variable.choices.iter().filter_map(|choice| choice.dtype());
+        let suited = dtypes.filter(|dtype| dtype.travels_as(slot));
+        suited.map(|dtype| format!("{} == {dtype}", variable.name)).reduce(|a, b| format!("{a} || {b}"))
+    }
+
     fn buffer(&self, param: usize, raw: bool) -> Bound {
         let (name, ty) = (&self.kernel.params[param].name, &self.kernel.params[param].ty);
         let (Type::Buffer(buffer), Input::Buffer(input)) = (ty, self.scope.scope.inputs[param]) else {
@@ -232,14 +241,10 @@ impl Binder<'_> {
             if let Some((ours, theirs)) =
                 self.element(input.element).and_then(Element::dtype).zip(slot.dtype())
                 && !raw
-                && ours != theirs
+                && !ours.travels_as(theirs)
             {
-                let guard = match (input.element, &buffer.element) {
-                    (Wanted::Variable(_), Some(variable)) => {
-                        format!("guard it with `{variable} == {theirs}`, or ")
-                    }
-                    _ => String::new(),
-                };
+                let guard = self.guard_for(input.element, theirs);
+                let guard = guard.map(|guard| format!("guard it with `{guard}`, or ")).unwrap_or_default();
                 let hint =
                     format!("; {guard}if the code means to reinterpret it, bind `{{ raw = \"{name}\" }}`");
                 return Err(self.mismatch_with_hint(found, &hint));

@@ -176,3 +176,21 @@ fn a_wide_signature_is_checked_without_comparing_every_pair() {
     kernel.lets = lets(&[("least", &format!("min({})", names.join(", ")))]);
     assert!(fault(&kernel).1.starts_with("unknown name `z0`"));
 }
+
+#[test]
+fn types_that_shaders_lack_travel_as_unsigned_integers() {
+    let with = |types: &[&str], slot| {
+        let mut kernel = family(&["x: in T[n]"], vec![binding(&[("x", slot)])]);
+        kernel.types.insert("T".into(), TypeDef::OneOf(parsed(types)));
+        kernel
+    };
+    assert_eq!(settings(&with(&["bf16", "u16"], "u16*")), ["T = bf16", "T = u16"]);
+    assert_eq!(settings(&with(&["bool", "f8e4m3", "f8e5m2"], "u8*")).len(), 3);
+    for (dtype, slot) in [("f16", "u16*"), ("bf16", "i16*"), ("bf16", "u8*"), ("u16", "bf16*"), ("i8", "u8*")]
+    {
+        let (_, message) = fault(&with(&[dtype], slot));
+        assert!(message.contains("; if the code means to reinterpret it"), "{message}");
+    }
+    let (_, message) = fault(&with(&["f16", "bf16"], "u16*"));
+    assert!(message.contains("guard it with `T == bf16`, or"), "{message}");
+}

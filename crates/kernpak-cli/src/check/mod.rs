@@ -29,7 +29,7 @@ pub struct Check {
     /// The CUDA version that the driver supports, such as 12.4 [default: new enough for any code]
     #[arg(long, value_name = "V", value_parser = cuda_version)]
     driver: Option<Version>,
-    /// Show every image and warning, however many a kernel has
+    /// Show every image and warning, even those of another back end, however many a kernel has
     #[arg(long)]
     all: bool,
 }
@@ -47,8 +47,8 @@ impl Check {
             }
             terminal::line(format_args!("{profile}{}", assumptions(&profile)))?;
             for kernel in &kernels {
-                let outcome = Outcome::new(kernel, &profile)?;
-                outcome.lines(self.all).iter().try_for_each(terminal::line)?;
+                let outcome = Outcome::new(kernel, &profile, self.all)?;
+                outcome.lines().iter().try_for_each(terminal::line)?;
                 if outcome.runs() {
                     gaps.add(kernel, *target, &outcome.uncovered);
                 } else {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use kernpak_package::plan::{Formula, Setting, Usable};
-use kernpak_package::{Choice, DType, Kernel, Profile, Selector, Type};
+use kernpak_package::plan::{Formula, Scope, Setting, Usable};
+use kernpak_package::{Backend, Choice, DType, Kernel, Profile, Selector, Type};
 
 use super::product::{self, Product};
 use crate::text;
@@ -21,6 +21,10 @@ pub struct Outcome<'a> {
     sections: Vec<(Product, Section)>,
     /// The images that the target cannot run, whatever the call.
     unfit: Vec<Row>,
+    /// How many variants each other back end has, if their images are not among those.
+    elsewhere: Vec<(Backend, usize)>,
+    /// Whether to show every image.
+    all: bool,
     has_other_types: bool,
     pub uncovered: Vec<(String, String)>,
 }
@@ -42,7 +46,7 @@ struct Row {
 }
 
 impl<'a> Outcome<'a> {
-    pub fn new(kernel: &'a Kernel, profile: &Profile) -> Result<Self> {
+    pub fn new(kernel: &'a Kernel, profile: &Profile, all: bool) -> Result<Self> {
         let (choice, scope, usable) = Choice::with_plans(kernel, profile)?;
         let variables = &scope.types.variables;
         let mut by_types = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
@@ -56,17 +60,25 @@ impl<'a> Outcome<'a> {
         let combinations =
             variables.iter().map(|variable| variable.choices.len()).fold(1, usize::saturating_mul);
         let has_other_types = by_types.len() < combinations;
-        let contest = Contest::new(kernel, &choice, variables.len());
+        let contest = Contest::new(kernel, &choice, &scope);
         let sections = by_types.into_values().map(|(types, cases)| (types, contest.section(&cases)));
-        let unfit =
-            choice.verdicts.iter().enumerate().filter_map(|(order, verdict)| {
-                Some(contest.passed_over(order, verdict.outcome.as_ref().err()?))
-            });
+        let other_backend = |variant: usize| {
+            let backend = kernel.variants[variant].code.first()?.target.backend();
+            (!all && backend != profile.target.backend()).then_some(backend)
+        };
+        let mut others = Vec::from_iter((0..kernel.variants.len()).filter_map(other_backend));
+        others.sort_by_key(ToString::to_string);
+        let unfit = choice.verdicts.iter().enumerate().filter_map(|(order, verdict)| {
+            let is_listed = verdict.position.and_then(|(variant, _)| other_backend(variant)).is_none();
+            Some(contest.passed_over(order, verdict.outcome.as_ref().err().filter(|_| is_listed)?))
+        });
         Ok(Self {
             kernel,
             variables: variables.iter().map(|variable| variable.name.clone()).collect(),
             sections: product::merge(sections.collect()),
             unfit: unfit.collect(),
+            elsewhere: others.chunk_by(|a, b| a == b).map(|same| (same[0], same.len())).collect(),
+            all,
             has_other_types,
             uncovered: choice.uncovered,
         })
@@ -77,10 +89,18 @@ impl<'a> Outcome<'a> {
         !self.sections.is_empty()
     }
 
-    pub fn lines(&self, all: bool) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
+        let elsewhere = self.elsewhere.iter().map(|(backend, count)| {
+            let variants = text::count(*count, "variant");
+            format!("  {} passes over {variants} for the {backend} back end", self.kernel.name)
+        });
+        self.tables().into_iter().chain(elsewhere).collect()
+    }
+
+    fn tables(&self) -> Vec<String> {
         let name = &self.kernel.name;
         let count = self.sections.iter().map(|(_, section)| section.rows.len()).sum::<usize>();
-        let is_cut = !all && count + self.unfit.len() > MOST_ROWS;
+        let is_cut = !self.all && count + self.unfit.len() > MOST_ROWS;
         let shown = self.sections.len().min(if is_cut { MOST_SECTIONS } else { usize::MAX });
         let most_rows = is_cut.then(|| (MOST_ROWS / shown.max(2)).max(4));
         let block = |heading: &str, rows: &[Row]| {
@@ -124,13 +144,16 @@ struct Contest<'a> {
     orders: HashMap<(usize, usize), usize>,
     /// How many of a case's settings are types.
     variables: usize,
+    /// What every call that gets as far as a variant has met.
+    required: &'a [Formula],
 }
 
 impl<'a> Contest<'a> {
-    fn new(kernel: &'a Kernel, choice: &'a Choice, variables: usize) -> Self {
+    fn new(kernel: &'a Kernel, choice: &'a Choice, scope: &'a Scope) -> Self {
         let verdicts = choice.verdicts.iter().enumerate();
         let orders = verdicts.filter_map(|(order, verdict)| Some((verdict.position?, order))).collect();
-        Self { kernel, choice, ambiguous: choice.ambiguous(kernel), orders, variables }
+        let (variables, required) = (scope.types.variables.len(), &scope.require);
+        Self { kernel, choice, ambiguous: choice.ambiguous(kernel), orders, variables, required }
     }
 
     /// `cases` are all those for one set of types.
@@ -166,16 +189,14 @@ impl<'a> Contest<'a> {
             }
         }
         rows.sort_by_key(|row| row.order);
-        let gets = match labels.len() {
-            count if count > MOST_LABELS => format!("gets the first of {count} variants whose guards hold"),
-            _ => format!("gets {}", labels.join(", or else ")),
-        };
-        let summary = match last {
+        // Guards may cover every call between them, so nothing is said of a call that meets none.
+        let summary = match labels.len() {
             _ if !self.ambiguous.is_empty() => {
                 format!("needs a launch to name one of {}", text::list(labels))
             }
-            Some(_) => gets,
-            None => format!("{gets}; a call that meets no guard fails"),
+            count if count > MOST_LABELS => format!("gets the first of {count} variants whose guards hold"),
+            _ if last.is_some() => format!("gets {}", labels.join(", or else ")),
+            _ => format!("gets {} if its guards hold", labels.join(", or else ")),
         };
         Section { summary, rows }
     }
@@ -185,7 +206,8 @@ impl<'a> Contest<'a> {
         let combinations = cases.iter().map(|Usable { plan, .. }| {
             let open = plan.guards[plan.settings.len()..]
                 .iter()
-                .filter(|guard| guard.program.as_constant().is_none());
+                .filter(|guard| guard.program.as_constant().is_none())
+                .filter(|guard| self.required.iter().all(|met| met.program != guard.program));
             (values(&plan.settings[self.variables..]), Vec::from_iter(open.map(guard)))
         });
         let names = &cases[0].plan.settings[self.variables..];

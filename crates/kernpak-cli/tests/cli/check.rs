@@ -22,9 +22,14 @@ fn guards_leave_later_variants_possible() {
         .prints("saxpy gets pairs, or else single\n")
         .prints("runs when `n % 2 == 0`\n")
         .prints("runs otherwise\n")
-        .prints("passed over: is for the cuda back end");
+        .prints("saxpy passes over 1 variant for the cuda back end\n");
+    let images = |flags| {
+        let outcome = sandbox.kpk(&format!("check ops.kpk --target vulkan1.2{flags}")).succeeds();
+        outcome.stdout.matches("passed over: is for the cuda back end").count()
+    };
+    assert!(images("") == 0 && images(" --all") > 1);
     let guarded = sandbox.kpk("check samples/triton/softmax --target sm_90");
-    guarded.succeeds().prints("a call that meets no guard fails");
+    guarded.succeeds().prints("gets softmax if its guards hold\n");
     sandbox.write(
         "twice.toml",
         "kernel.main.variant = [{ file = 'data/ramp.spv', label = 'a' }, { file = 'data/ramp.spv', label = 'b' }]",
@@ -63,4 +68,12 @@ fn a_drivers_own_number_is_not_taken_for_a_cuda_version() {
         let line = format!("check samples/nvcc/kernels.ptx --target sm_80 --driver {driver}");
         Sandbox::new().kpk(&line).fails(2, "wanted a CUDA version such as 12.4");
     }
+}
+
+#[test]
+fn a_guard_that_the_kernel_requires_always_holds() {
+    let sandbox = Sandbox::new();
+    let keys = "file = 'data/keep.wgsl'\nparams = ['n: i32']\nargs = []\nrequire = 'n <= 4'\nwhen = 'n <= 4'";
+    sandbox.write("k.toml", format!("[kernel.k]\n{keys}"));
+    sandbox.kpk("check k.toml --target vulkan").succeeds().prints("k gets keep\n").prints("  runs\n");
 }

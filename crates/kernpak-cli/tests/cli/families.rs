@@ -100,7 +100,7 @@ fn check_follows_each_type_and_warns_of_those_without_a_variant() {
         .prints("affine with T = i32 gets i32-4, or else i32-1\n")
         .prints("runs when `cols % tile == 0` (tile = 4)\n")
         .prints("affine has no variant for other types\n")
-        .prints("blocks with Q = q4_0, acc = f32 gets small; a call that meets no guard fails\n")
+        .prints("blocks with Q = q4_0, acc = f32 gets small if its guards hold\n")
         .prints("runs when m = 1..=8 and `!fast` and `!present(copy)`\n");
 }
 
@@ -121,7 +121,7 @@ fn check_cuts_a_large_matrix_short_and_shows_the_contracts_warnings() {
     outcome
         .prints("k gets the first of 100 variants whose guards hold\n")
         .prints("keep-101 and 99 more")
-        .prints("keep-100 and 199 more")
+        .prints("k passes over 200 variants for the vulkan back end")
         .notes("warning: variant `keep-101` of kernel `k`: it can never be chosen");
     let all = sandbox.kpk("check many.kpk --target vulkan1.2 --all").succeeds();
     assert_eq!([all.stdout.lines().count(), all.stderr.lines().count()], [202, 100]);

@@ -56,11 +56,13 @@ pub struct ContractError {
     pub offset: usize,
     /// What was found and what was wanted.
     pub message: String,
+    /// The length of the settings in the `with T = f16, ` that starts the message, or 0.
+    pub(crate) case_bytes: u32,
 }
 
 impl ContractError {
     pub(crate) fn new(part: Part, message: impl Into<String>) -> Self {
-        Self { kernel: String::new(), variant: None, part, offset: 0, message: message.into() }
+        Self { kernel: String::new(), variant: None, part, offset: 0, message: message.into(), case_bytes: 0 }
     }
 
     pub(crate) fn syntax(part: Part, error: SyntaxError) -> Self {
@@ -68,10 +70,21 @@ impl ContractError {
     }
 
     pub(crate) fn in_case(self, settings: &[Setting]) -> Self {
-        match settings {
-            [] => self,
-            _ => Self { message: format!("with {}, {}", Setting::describe(settings), self.message), ..self },
+        let case = Setting::describe(settings);
+        match u32::try_from(case.len()) {
+            Ok(case_bytes @ 1..) => {
+                Self { message: format!("with {case}, {}", self.message), case_bytes, ..self }
+            }
+            _ => self,
         }
+    }
+
+    /// The types and `spec_over` values that it holds for, as in `T = f16, n = 4`, and the error
+    /// without them. `None` if its message names none.
+    pub fn split_case(&self) -> Option<(&str, Self)> {
+        let text = self.message.strip_prefix("with ").filter(|_| self.case_bytes > 0)?;
+        let (case, rest) = text.split_at_checked(self.case_bytes as usize)?;
+        Some((case, Self { message: rest.strip_prefix(", ")?.into(), case_bytes: 0, ..self.clone() }))
     }
 
     pub(crate) fn within(self, kernel: &Kernel, variant: Option<usize>) -> Self {

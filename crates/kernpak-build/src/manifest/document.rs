@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::str::FromStr;
 
-use kernpak_package::{Expr, SyntaxError};
+use kernpak_package::{ContractError, Expr, SyntaxError};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -59,8 +59,16 @@ impl<'a> Position<'a> {
 
     /// What follows a message to name the combination, as in ` (with T = f16)`, or nothing.
     pub fn combination(self) -> String {
-        let settings = self.document.settings.iter().map(|(name, value)| format!("{name} = {value}"));
-        let settings = settings.collect::<Vec<_>>().join(", ");
+        self.combination_after(None)
+    }
+
+    /// The same, starting with `case` and leaving out the names that it gives.
+    fn combination_after(self, case: Option<&str>) -> String {
+        let given = Vec::from_iter(case.into_iter().flat_map(|case| case.split(", ")));
+        let is_given = |name: &str| given.iter().any(|setting| setting.split(" = ").next() == Some(name));
+        let own = self.document.settings.iter().filter(|(name, _)| !is_given(name));
+        let own = own.map(|(name, value)| format!("{name} = {value}"));
+        let settings = Vec::from_iter(case.map(String::from).into_iter().chain(own)).join(", ");
         if settings.is_empty() { settings } else { format!(" (with {settings})") }
     }
 
@@ -84,14 +92,20 @@ impl<'a> Position<'a> {
     }
 
     pub fn error(self, message: impl Display) -> Error {
-        let (line, column, excerpt) = self.locate();
-        Error::Manifest {
-            path: self.document.path.into(),
-            line,
-            column,
-            message: format!("{message}{}", self.combination()),
-            excerpt,
+        self.plain_error(format!("{message}{}", self.combination()))
+    }
+
+    /// In a matrix, the error's case joins the combination, so that each name is given once.
+    pub fn contract_error(self, error: &ContractError) -> Error {
+        match error.split_case().filter(|_| !self.document.settings.is_empty()) {
+            Some((case, error)) => self.plain_error(format!("{error}{}", self.combination_after(Some(case)))),
+            None => self.error(error),
         }
+    }
+
+    fn plain_error(self, message: String) -> Error {
+        let (line, column, excerpt) = self.locate();
+        Error::Manifest { path: self.document.path.into(), line, column, message, excerpt }
     }
 
     pub fn warning(self, message: impl Display) -> String {

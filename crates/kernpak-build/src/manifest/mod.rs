@@ -107,7 +107,7 @@ fn kernel(loader: &mut Loader<'_>, spec: &KernelSpec<'_>, all: &[Found]) -> Resu
     let place = |error: &ContractError| {
         error.variant.as_ref().map_or(&own, |(index, _)| &origins[*index]).blame(error)
     };
-    kernel.validate().map_err(|error| place(&error).error(error))?;
+    kernel.validate().map_err(|error| place(&error).contract_error(&error))?;
     loader.warnings.extend(summarize(spec, &kernel.warnings(), place));
     Ok(kernel)
 }

@@ -109,3 +109,15 @@ fn spec_may_name_a_constant_that_only_some_builds_have() {
     assert_eq!(widths(&folder.kernel(keys)), [2, 8]);
     assert!(folder.fault(&format!("{keys}\nspec.V = 1")).contains("no specialization constant `V`"));
 }
+
+#[test]
+fn an_error_gives_its_types_and_its_combination_in_one_list() {
+    let folder = Folder::new();
+    folder.write("k.ptx", ptx("sm_80", "k", ".param .f32 a"));
+    let fault = folder.fault(
+        "file = 'k.ptx'\ntypes = { T = ['f16', 'f32'], U = ['i8'] }\nparams = ['a: T', 'x: in T[n]', 'y: in U[n]']\n\
+         args = ['a']\nmatrix = { W = 4, T = ['f16'] }",
+    );
+    assert!(fault.ends_with(" (with T = f16, U = i8, W = 4)"), "{fault}");
+    assert_eq!(fault.matches("with ").count(), 1, "{fault}");
+}

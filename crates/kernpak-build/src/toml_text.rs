@@ -6,8 +6,20 @@ use std::fmt::Display;
 use kernpak_package::{Binding, Expr, Field, Member, Opaque, Struct, TypeDef};
 use toml_writer::{ToTomlKey, ToTomlValue, TomlStringBuilder};
 
+use crate::manifest::escape;
+
 pub(crate) fn quote(text: impl Display) -> String {
     TomlStringBuilder::new(&text.to_string()).as_basic().to_toml_value()
+}
+
+/// A variant's string, in which a manifest would look for placeholders.
+pub(crate) fn literal(text: &str) -> String {
+    quote(escape(text))
+}
+
+/// The same for a key.
+pub(crate) fn literal_key(text: &str) -> String {
+    escape(text).to_toml_key()
 }
 
 pub(crate) fn array<'a, T>(items: &'a [T], show: impl Fn(&'a T) -> String) -> String {

@@ -1,11 +1,10 @@
 //! Lines to adapt for what no binary says. Those of one kernel pack when they are all uncommented.
 
 use kernpak_package::{DType, Kernel, Param, SpecConstant, Type};
-use toml_writer::ToTomlKey;
 
 use super::layout::{dense_list, table};
 use crate::label::numbered;
-use crate::toml_text::quote;
+use crate::toml_text::{literal_key, quote};
 
 /// The examples for one kernel, which share a symbol for the size of the work.
 pub(super) struct Examples<'a> {
@@ -61,13 +60,13 @@ impl<'a> Examples<'a> {
 pub(super) fn spec(constants: &[&SpecConstant], all: &[SpecConstant]) -> String {
     let setting = |constant: &&SpecConstant| {
         let is_unique = all.iter().filter(|other| other.name == constant.name).count() == 1;
-        let name = constant.name.as_ref().filter(|_| is_unique);
+        let name = constant.name.as_deref().filter(|_| is_unique);
         let value = match constant.dtype {
             DType::Bool => "true",
             dtype if dtype.is_float() => "1.0",
             _ => "1",
         };
-        format!("{} = {value}", name.map_or(constant.id.to_string(), ToTomlKey::to_toml_key))
+        format!("{} = {value}", name.map_or(constant.id.to_string(), literal_key))
     };
     table("spec", constants.iter().map(setting))
 }

@@ -8,7 +8,7 @@ use super::examples::{Examples, is_untyped, may_be_buffer};
 use super::files::Source;
 use super::names::Named;
 use super::variant;
-use crate::toml_text::quote;
+use crate::toml_text::{literal, quote};
 
 const WIDTH: usize = 100;
 
@@ -69,7 +69,7 @@ pub(super) fn kernel(named: &Named<'_>, sources: &[Source<'_>]) -> String {
         text += &variant::file(source);
         text.extend([code.own.next(), call.own.next(), block.own.next()].into_iter().flatten());
         if is_distinct(source) {
-            text += &format!("label = {}\ndistinct = true\n", quote(&source.variant.label));
+            text += &format!("label = {}\ndistinct = true\n", literal(&source.variant.label));
             text += &example(&examples.guard());
         }
     }

@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 
 use kernpak_package::{Code, Effects, Entry, Format, Kernel, Needs, Type};
-use toml_writer::ToTomlKey;
 
 use super::examples;
 use super::files::Source;
 use super::layout::{example, list, note, remark, table};
-use crate::toml_text::{array, expr, quote};
+use crate::toml_text::{array, expr, literal, literal_key, quote};
 
 /// The file, with the images that it gives and what they need.
 pub(super) fn file(source: &Source<'_>) -> String {
@@ -17,7 +16,7 @@ pub(super) fn file(source: &Source<'_>) -> String {
         let images: Vec<_> = run.iter().map(|(code, _)| format!("{} {}", code.target, code.format)).collect();
         format!("{}{}", images.join(", "), run[0].1)
     });
-    remark(&format!("file = {}", quote(source.file)), &runs.collect::<Vec<_>>().join("; "))
+    remark(&format!("file = {}", literal(source.file)), &runs.collect::<Vec<_>>().join("; "))
 }
 
 fn needs(needs: &Needs) -> String {
@@ -29,7 +28,7 @@ fn needs(needs: &Needs) -> String {
 
 /// The keys that say which code in the file is meant.
 pub(super) fn code(kernel: &Kernel, source: &Source<'_>) -> Vec<String> {
-    let entry = (source.entry != kernel.name).then(|| format!("entry = {}\n", quote(source.entry)));
+    let entry = (source.entry != kernel.name).then(|| format!("entry = {}\n", literal(source.entry)));
     let targets = (!source.targets.is_empty()).then(|| list("targets", source.targets.iter().map(quote)));
     entry.into_iter().chain(targets).collect()
 }
@@ -61,7 +60,7 @@ fn args(kernel: &Kernel, source: &Source<'_>) -> Option<String> {
     let mut seen = HashSet::new();
     let by_name = pairs.iter().map(|(slot, param)| {
         let name = slot.name.as_deref().filter(|name| seen.insert(*name))?;
-        Some(format!("{} = {}", name.to_toml_key(), quote(&param.name)))
+        Some(format!("{} = {}", literal_key(name), quote(&param.name)))
     });
     if let Some(bindings) = by_name.collect::<Option<Vec<_>>>() {
         return Some(table("args", bindings));

@@ -204,3 +204,17 @@ fn paths_lead_from_the_manifest_even_through_links() {
         folder.write(&manifest, text).pack(&[&manifest]);
     }
 }
+
+#[test]
+fn braces_in_file_names_and_labels_are_not_placeholders() {
+    let (folder, names) = (Folder::new(), ["{a}.ptx", "{b}/{{c}}.ptx"]);
+    folder.write(names[0], ptx("sm_80", "k", "")).write(names[1], ptx("sm_80", "k", "") + "// another");
+    folder.start(&names);
+    let (bare, started) = (folder.pack(&names), folder.pack(&["new.toml"]));
+    assert_eq!(labels(&started.kernel("k").unwrap()), labels(&bare.kernel("k").unwrap()));
+    assert_eq!(launches(&started), launches(&bare));
+
+    kernpak_build::extract(&bare, folder.path("out")).unwrap();
+    assert_eq!(folder.bytes(&["out/kernpak.toml"]), folder.bytes(&names));
+    assert!(labels(&bare.kernel("k").unwrap()).contains("{a}"));
+}

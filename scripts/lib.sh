@@ -2,6 +2,8 @@
 
 TOOLS="$PWD/.tools"
 TARGET="${CARGO_TARGET_DIR:-$PWD/target}"
+# What the scripts compile stays out of the user's own cache.
+export KERNPAK_CACHE_DIR="${KERNPAK_CACHE_DIR:-$TARGET/kernpak-cache}"
 
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }

@@ -6,7 +6,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use kernpak_image::{EntryPoint, Kind};
-use kernpak_package::{Effects, Format, Kernel, Slot, Variant};
+use kernpak_package::{Effects, Format, Kernel, Param, Slot, Variant};
 
 use crate::compile::Job;
 use crate::input::{self, Input};
@@ -253,7 +253,7 @@ fn families(namesakes: Vec<&Candidate>) -> Vec<Family<'_>> {
 
 impl<'a> Family<'a> {
     fn kernel(mut self, name: &str) -> Result<Formed<'a>, Error> {
-        let mut kernel = Kernel::new(name, signature::params(&self.signature));
+        let mut kernel = Kernel::new(name, Param::for_slots(&self.signature));
         let label = self.members[0].0.clone();
         self.members.sort_by_key(|(_, candidate)| candidate.rank());
         kernel.aliases.clone_from(&self.members[0].1.aliases);

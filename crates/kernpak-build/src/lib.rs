@@ -36,9 +36,10 @@ mod toml_text;
 mod triton;
 
 pub use cargo::CargoDirectives;
-pub use compile::{Compilations, user_cache_folder};
+pub use compile::Compilations;
 pub use error::Error;
 pub use extract::extract;
+pub use kernpak_cache::Cache;
 pub use kernpak_package::{Compression, Package};
 pub use loader::Progress;
 pub use packer::{Packer, open, open_with_warnings};

@@ -5,7 +5,8 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use kernpak_package::{Compression, ImageId, Kernel, Package, PackageBuilder};
+use kernpak_cache::Cache;
+use kernpak_package::{Compression, ImageId, Kernel, Package, PackageBuilder, Variant};
 
 use crate::bare::{self, Candidate};
 use crate::cargo::CargoDirectives;
@@ -77,11 +78,10 @@ impl Packer {
         self
     }
 
-    /// Keeps compiler output under `root`, in `compile`, and reuses it until something that shaped it
-    /// changes. `None` turns the cache off. [`user_cache_folder`](crate::user_cache_folder) is the root
-    /// that `kpk` uses.
-    pub fn cache(&mut self, root: Option<&Path>) -> &mut Self {
-        self.workshop.set_cache(root);
+    /// Keeps compiler output in `cache`, and reuses it until something that shaped it changes. `kpk` uses
+    /// [`Cache::from_environment`].
+    pub fn cache(&mut self, cache: Cache) -> &mut Self {
+        self.workshop.cache = cache;
         self
     }
 
@@ -241,7 +241,7 @@ fn reporter(observer: &mut Option<Observer>) -> impl FnMut(Progress<'_>) {
 }
 
 fn image_ids(kernel: &Kernel) -> impl Iterator<Item = ImageId> {
-    kernel.variants.iter().flat_map(|variant| &variant.code).map(|code| code.image)
+    kernel.variants.iter().flat_map(Variant::all_code).map(|code| code.image)
 }
 
 /// Every kernel of `package`. Their images go into `store`.
@@ -251,7 +251,8 @@ pub(crate) fn read_all(
 ) -> Result<Vec<Kernel>, Error> {
     let names = package.kernel_names()?;
     let kernels = names.iter().map(|name| package.kernel(name)).collect::<Result<Vec<_>, _>>()?;
-    let mut code: Vec<_> = kernels.iter().flat_map(|kernel| &kernel.variants).flat_map(|v| &v.code).collect();
+    let mut code: Vec<_> =
+        kernels.iter().flat_map(|kernel| &kernel.variants).flat_map(Variant::all_code).collect();
     // This is the order of the file, so each compressed group is unpacked once.
     code.sort_by_key(|code| (code.format, code.target));
     let mut seen = HashSet::new();

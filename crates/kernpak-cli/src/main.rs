@@ -3,6 +3,7 @@
 #![deny(unsafe_code)]
 
 mod array;
+mod cache;
 mod check;
 mod devices;
 mod extract;
@@ -34,6 +35,7 @@ enum Command {
     Verify(verify::Verify),
     Extract(extract::Extract),
     Devices(devices::Devices),
+    Cache(cache::Cache),
 }
 
 const AFTER_HELP: &str = "\
@@ -89,6 +91,7 @@ fn main() -> ExitCode {
         Command::Verify(command) => command.execute(),
         Command::Extract(command) => command.execute(),
         Command::Devices(command) => command.execute(),
+        Command::Cache(command) => command.execute(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     terminal::note(format_args!("error: {error:#}"));

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use kernpak_build::{Compilations, Packer, Progress as Step, user_cache_folder};
+use kernpak_build::{Cache, Compilations, Packer, Progress as Step};
 use kernpak_package::{Error, Package, write_atomically};
 
 use crate::terminal::{self, Progress};
@@ -17,7 +17,7 @@ use crate::{Usage, text};
 /// told by content. No GPU is needed.
 ///
 /// Compiler output is cached, and reused until the source, a file that it includes, the options or the
-/// compiler change. KERNPAK_CACHE_DIR names the cache's folder (default: ~/.cache/kernpak).
+/// compiler change. `kpk cache` shows and clears the cache.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -75,7 +75,7 @@ impl Pack {
     fn pack(&self, packer: &mut Packer) -> Result<Vec<u8>> {
         let progress = Progress::new("packing");
         let observer = progress.clone();
-        packer.cache(user_cache_folder().filter(|_| !self.no_cache).as_deref());
+        packer.cache(if self.no_cache { Cache::disabled() } else { Cache::try_from_environment()? });
         packer.on_progress(move |step| show(&observer, step));
         if let Some(jobs) = self.jobs {
             packer.jobs(jobs);

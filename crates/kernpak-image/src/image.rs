@@ -29,6 +29,21 @@ pub struct Image {
     /// Symbols that a link must supply before it can load, sorted. Those that the driver provides,
     /// such as `vprintf`, are left out.
     pub imports: Vec<String>,
+    /// The symbols that it defines for other images to import, sorted.
+    pub exports: Vec<String>,
+    /// What the image as a whole needs, and all its specialization constants. It has no name.
+    pub whole: Entry,
+}
+
+impl Image {
+    pub(crate) fn new(bytes: &[u8], format: Format, target: Target, entries: Vec<EntryPoint>) -> Self {
+        let mut whole = Entry::default();
+        whole.spec_constants = entries.iter().flat_map(|point| point.entry.spec_constants.clone()).collect();
+        whole.spec_constants.sort_by_key(|constant| constant.id);
+        whole.spec_constants.dedup_by_key(|constant| constant.id);
+        let (refused, imports, exports) = Default::default();
+        Self { bytes: bytes.into(), format, target, entries, refused, imports, exports, whole }
+    }
 }
 
 /// A kernel in an image.

@@ -118,8 +118,13 @@ impl Kernel {
         for (index, variant) in self.variants.iter().enumerate() {
             if !is_printable(&variant.label)
                 || !variant.code.iter().all(|code| is_printable(&code.entry.name))
+                || !variant.libraries.iter().all(|library| is_printable(&library.name))
+                || !variant.globals.iter().all(|(name, symbol)| is_printable(name) && is_printable(symbol))
             {
-                return fail(Some(index), "its label or entry point is empty or holds a control character");
+                return fail(
+                    Some(index),
+                    "its label or another name in it is empty or holds a control character",
+                );
             }
             if !labels.insert(&variant.label) {
                 return fail(Some(index), "an earlier variant has the same label");

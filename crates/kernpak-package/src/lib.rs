@@ -8,6 +8,7 @@ mod contract;
 mod error;
 mod expr;
 mod file;
+mod interface;
 mod lint;
 mod model;
 #[doc(hidden)]
@@ -22,4 +23,4 @@ pub use expr::Expr;
 pub use file::{Compression, Package, PackageBuilder, write_atomically};
 pub use model::*;
 pub use profile::{Limits, Profile};
-pub use text::{SyntaxError, did_you_mean, is_identifier};
+pub use text::{SyntaxError, did_you_mean, is_identifier, to_identifier};

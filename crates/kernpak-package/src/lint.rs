@@ -183,7 +183,7 @@ impl<'a> Case<'a> {
             amount(self).is_some_and(|needed| needed <= amount(later).unwrap_or(0).max(any))
         };
         let (layout, other) = (&self.plan.layout, &later.plan.layout);
-        !(ours.distinct || theirs.distinct || self.has_tensor_map)
+        !(ours.distinct || theirs.distinct || !ours.libraries.is_empty() || self.has_tensor_map)
             && (ours.cluster.is_none() && !ours.cooperative)
             && (ours.grid.is_some() || theirs.grid.is_none())
             && ours.subgroup_size.is_none_or(|size| theirs.subgroup_size == Some(size))
@@ -258,7 +258,8 @@ fn runs_wherever(ours: &Code, theirs: &Code) -> bool {
             reach(built.portability, ours.format) >= reach(other.portability, theirs.format)
                 && check_architecture(built, ours.format, other.capability).is_ok()
         }
-        _ => false,
+        (Target::Spirv64, Target::Spirv64) => needs.isa <= other.isa,
+        (ours, theirs) => ours == theirs,
     };
     same_devices
         && needs.driver <= other.driver

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::model::{Target, Version};
+use crate::model::{Backend, Code, Entry, Format, ImageId, Target, Version};
 
 /// The properties that expressions can read as `device.NAME`.
 pub(crate) const PROPERTIES: [&str; 15] = [
@@ -30,10 +30,13 @@ pub(crate) const PROPERTIES: [&str; 15] = [
 pub struct Profile {
     /// The product's name. A profile made by [`Profile::of_target`] has none.
     pub name: Option<String>,
-    /// Its architecture, or the Vulkan version that it supports.
+    /// Its architecture, or the Vulkan version that it supports. A Level Zero device of no known
+    /// family has `spirv64`.
     pub target: Target,
     /// The CUDA version that its driver supports. Without one, any code is taken to load.
     pub driver: Option<Version>,
+    /// The newest SPIR-V that a Level Zero driver takes. Without one, any is taken to load.
+    pub spirv: Option<Version>,
     /// Its PCI vendor id.
     pub vendor: Option<u32>,
     /// How many multiprocessors or compute units it has.
@@ -92,6 +95,7 @@ impl Profile {
             name: None,
             target,
             driver: None,
+            spirv: None,
             vendor: None,
             multiprocessors: None,
             subgroup_size: None,
@@ -128,7 +132,22 @@ impl Profile {
             profile.limits.shared_bytes = cuda_shared_kib(sm.capability) << 10;
             profile.limits.argument_bytes = if large_parameters { 32_764 } else { 4096 };
         }
+        if target.backend() == Backend::LevelZero {
+            profile.vendor = matches!(target, Target::Intel(_)).then_some(0x8086);
+            profile.subgroup_sizes = vec![8, 16, 32];
+            profile.cooperative = true;
+            profile.limits.grid = [u32::MAX; 3];
+            profile.limits.block = [1024; 3];
+            profile.limits.shared_bytes = 64 << 10;
+            profile.limits.argument_bytes = 2048;
+        }
         profile
+    }
+
+    /// Whether it runs code of that kind for that target, as far as those two tell.
+    pub fn runs(&self, format: Format, target: Target) -> bool {
+        crate::choice::check_target(&Code::new(ImageId::of(&[]), format, target, Entry::default()), self)
+            .is_ok()
     }
 
     /// The value of one of `PROPERTIES`, if the profile has it.
@@ -137,10 +156,10 @@ impl Profile {
             ("compute_capability", Target::Cuda(sm)) => sm.capability.major * 10 + sm.capability.minor,
             ("compute_capability", _) => 0,
             ("argument_bytes", _) => self.limits.argument_bytes,
-            ("buffer_alignment", Target::Cuda(_)) => 1,
-            ("buffer_alignment", _) => return self.limits.storage_alignment.try_into().ok(),
-            ("buffer_bytes", Target::Cuda(_)) => return Some(i64::MAX),
-            ("buffer_bytes", _) => return self.limits.storage_bytes.try_into().ok(),
+            ("buffer_alignment", Target::Vulkan(_)) => return self.limits.storage_alignment.try_into().ok(),
+            ("buffer_alignment", _) => 1,
+            ("buffer_bytes", Target::Vulkan(_)) => return self.limits.storage_bytes.try_into().ok(),
+            ("buffer_bytes", _) => return Some(i64::MAX),
             ("max_block.x", _) => self.limits.block[0],
             ("max_block.y", _) => self.limits.block[1],
             ("max_block.z", _) => self.limits.block[2],

@@ -58,6 +58,13 @@ pub fn is_identifier(name: &str) -> bool {
         && !matches!(name, "true" | "false" | "null")
 }
 
+/// `size.x` gives `size_x`, and `dims[2]` gives `dims_2`.
+pub fn to_identifier(name: &str) -> Option<String> {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    let name = words.collect::<Vec<_>>().join("_");
+    (!name.is_empty()).then(|| if is_identifier(&name) { name } else { format!("_{name}") })
+}
+
 /// The contents of the string that `text` starts with. It has no escapes, and so holds no quotes.
 pub(crate) fn quoted(text: &str) -> Result<&str, SyntaxError> {
     let Some(rest) = text.strip_prefix(['\'', '"']) else {

@@ -2,12 +2,14 @@
 
 use kernpak_package::{Backend, Package};
 
-use crate::{Device, Error, Module, OpenOptions, Result};
+use crate::compile::Builder;
+use crate::{Cache, Device, Error, Module, OpenOptions, Result};
 
 /// A group of devices of one back end. A kernel loaded in it launches on a stream of any of them.
 #[derive(Debug, Clone)]
 pub struct Context {
     devices: Vec<Device>,
+    cache: Cache,
 }
 
 impl Context {
@@ -25,7 +27,27 @@ impl Context {
                 return Err(Error::invalid(format!("{device} was given twice")));
             }
         }
-        Ok(Self { devices })
+        Ok(Self { devices, cache: Cache::from_environment() })
+    }
+
+    /// The same devices with another cache for what their drivers compile, in place of the environment's.
+    #[must_use]
+    pub fn with_cache(self, cache: Cache) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// Some of its devices, with its cache.
+    pub(crate) fn narrowed(&self, devices: impl IntoIterator<Item = Device>) -> Result<Self> {
+        Ok(Self::new(devices)?.with_cache(self.cache.clone()))
+    }
+
+    pub(crate) fn builder(&self, device: &Device) -> Builder {
+        Builder { device: device.clone(), cache: self.cache.clone() }
+    }
+
+    /// The back end of its devices.
+    pub fn backend(&self) -> Backend {
+        self.devices[0].backend()
     }
 
     /// Opens every device of a back end.
@@ -45,6 +67,6 @@ impl Context {
     /// to the memory, types and sizes that its contracts state.
     #[allow(unsafe_code)]
     pub unsafe fn load(&self, package: &Package) -> Result<Module> {
-        Ok(Module::new(package, &self.devices))
+        Ok(Module::new(package, self))
     }
 }

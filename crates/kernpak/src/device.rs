@@ -247,7 +247,7 @@ impl Device {
     /// As for [`Context::load`].
     #[allow(unsafe_code)]
     pub unsafe fn load(&self, package: &Package) -> Result<Module> {
-        Ok(Module::new(package, std::slice::from_ref(self)))
+        Ok(Module::new(package, &Context::new([self.clone()])?))
     }
 
     /// Waits for the work of all its streams.

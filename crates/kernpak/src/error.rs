@@ -50,6 +50,14 @@ pub enum Error {
     #[error("cannot launch `{kernel}`: `{expression}` {problem}")]
     #[non_exhaustive]
     Expression { kernel: String, expression: String, problem: String },
+    /// A program cannot take that step from the state that it is in.
+    #[error("cannot {action} a program that is {state} on {device}; {advice}")]
+    #[non_exhaustive]
+    ProgramState { action: &'static str, device: String, state: crate::State, advice: &'static str },
+    /// `log` names each device that refused a program's code, with all that its driver said.
+    #[error("the program did not {action}\n{log}")]
+    #[non_exhaustive]
+    Build { action: &'static str, log: String },
     /// The call itself is wrong, whatever the device.
     #[error("{problem}")]
     #[non_exhaustive]

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use kernpak_package::{self as package, Param};
 
-use crate::launch::Plan;
-use crate::module::Site;
-use crate::{Arg, Args, Error, Explanation, Geometry, Result, Stream};
+use crate::backend::Function;
+use crate::launch::{self, Plan};
+use crate::site::Site;
+use crate::{Arg, Args, Device, Error, Explanation, Geometry, Global, KernelInfo, Result, Stream};
 
-/// A kernel of a [`Module`](crate::Module), with its variants already narrowed to each device.
+/// A kernel of a [`Module`](crate::Module) or a [`Program`](crate::Program), with its variants already narrowed to each device.
 ///
 /// It keeps its code alive by itself. Clones share what has been built.
 #[derive(Clone)]
@@ -17,22 +18,25 @@ pub struct Kernel {
     model: Arc<package::Kernel>,
     /// The plans of the devices that have a variant.
     plans: Arc<[Plan]>,
-    sites: Arc<[Arc<Site>]>,
+    sites: Arc<[Placed]>,
 }
 
+/// A kernel's contract on one device.
+type Placed = (Arc<package::Kernel>, Arc<Site>);
+
 impl Kernel {
-    pub(crate) fn new(model: package::Kernel, sites: &Arc<[Arc<Site>]>) -> Result<Self> {
-        let model = Arc::new(model);
+    /// `sites` is not empty.
+    pub(crate) fn new(sites: Vec<Placed>) -> Result<Self> {
         let (mut plans, mut first_error) = (Vec::new(), None);
-        for site in sites.iter() {
-            match Plan::new(&model, site) {
+        for (model, site) in &sites {
+            match Plan::new(model, site) {
                 Ok(plan) => plans.push(plan),
                 Err(error) => first_error = first_error.or(Some(error)),
             }
         }
         match first_error {
             Some(error) if plans.is_empty() => Err(error),
-            _ => Ok(Self { model, plans: plans.into(), sites: Arc::clone(sites) }),
+            _ => Ok(Self { model: Arc::clone(&sites[0].0), plans: plans.into(), sites: sites.into() }),
         }
     }
 
@@ -59,7 +63,7 @@ impl Kernel {
 
     #[inline(never)]
     fn launch_slice(&self, stream: &Stream, args: &[Arg<'_>]) -> Result<()> {
-        match self.find_plan(stream) {
+        match self.find_plan(&stream.device) {
             Some(plan) => plan.launch(stream, None, args),
             None => Err(self.not_there(stream)),
         }
@@ -98,26 +102,76 @@ impl Kernel {
         args.with(|args: &[Arg<'_>]| self.plan(stream)?.explain(stream, geometry, args))
     }
 
-    /// Builds, now, every variant that could run, for each of its `spec_over` values, so that no
+    /// Builds, now and in parallel, every variant that could run, for each of its `spec_over` values, so that no
     /// launch has to.
     pub fn preload(&self) -> Result<()> {
-        self.plans.iter().try_for_each(Plan::preload)
+        Self::preload_all(std::slice::from_ref(self))
+    }
+
+    pub(crate) fn preload_all(kernels: &[Self]) -> Result<()> {
+        launch::preload(&kernels.iter().flat_map(|kernel| kernel.plans.iter()).collect::<Vec<_>>())
+    }
+
+    /// What its code uses and allows on `device`. This and the next three build the first variant
+    /// that suits the device, and speak of that; [`Module::variant`](crate::Module::variant) gives another.
+    pub fn info(&self, device: &Device) -> Result<KernelInfo> {
+        self.plan_on(device)?.info()
+    }
+
+    /// How many work-groups of that size and dynamic shared memory the device can hold at once, if
+    /// its driver tells. That is also the most for a cooperative launch.
+    pub fn resident_groups(
+        &self,
+        device: &Device,
+        block: [u32; 3],
+        shared_bytes: u32,
+    ) -> Result<Option<u32>> {
+        self.plan_on(device)?.resident_groups(block, shared_bytes)
+    }
+
+    /// The work-group size that a launch of that many threads gets if it gives none: the contract's
+    /// or the required one, or else the largest good one that divides each axis.
+    pub fn suggest_block<const N: usize>(&self, device: &Device, threads: [u64; N]) -> Result<[u32; 3]> {
+        self.plan_on(device)?.suggest_block(launch::pad(threads))
+    }
+
+    /// A device global of its code, by public name or symbol.
+    pub fn global(&self, device: &Device, name: &str) -> Result<Global> {
+        self.plan_on(device)?.global(name)
+    }
+
+    /// For the back ends' raw handles.
+    pub(crate) fn function(&self, device: &Device) -> Result<Arc<dyn Function>> {
+        self.plan_on(device)?.function()
     }
 
     #[inline]
-    fn find_plan(&self, stream: &Stream) -> Option<&Plan> {
-        self.plans.iter().find(|plan| *plan.device() == stream.device)
+    fn find_plan(&self, device: &Device) -> Option<&Plan> {
+        self.plans.iter().find(|plan| plan.device() == device)
     }
 
     fn plan(&self, stream: &Stream) -> Result<&Plan> {
-        self.find_plan(stream).ok_or_else(|| self.not_there(stream))
+        self.find_plan(&stream.device).ok_or_else(|| self.not_there(stream))
+    }
+
+    fn plan_on(&self, device: &Device) -> Result<&Plan> {
+        let absent = || Error::invalid(format!("`{}` is not loaded on {device}", self.name()));
+        self.find_plan(device).ok_or_else(|| self.why_unfit(device).unwrap_or_else(absent))
+    }
+
+    fn why_unfit(&self, device: &Device) -> Option<Error> {
+        let (model, site) = self.sites.iter().find(|(_, site)| site.builder.device == *device)?;
+        Plan::new(model, site).err()
     }
 
     #[cold]
     fn not_there(&self, stream: &Stream) -> Error {
-        let site = self.sites.iter().find(|site| site.device == stream.device);
-        site.and_then(|site| Plan::new(&self.model, site).err()).unwrap_or_else(|| {
-            Error::invalid(format!("`{}` {}", self.name(), stream.device.elsewhere(&self.sites[0].device)))
+        self.why_unfit(&stream.device).unwrap_or_else(|| {
+            Error::invalid(format!(
+                "`{}` {}",
+                self.name(),
+                stream.device.elsewhere(&self.sites[0].1.builder.device)
+            ))
         })
     }
 }

@@ -29,17 +29,21 @@
 #[allow(unsafe_code)]
 mod backend;
 mod buffer;
+mod compile;
 mod context;
 mod device;
 mod element;
 mod error;
 mod event;
+mod global;
 mod kernel;
 mod launch;
 mod layout;
 mod module;
 mod order;
 mod overlap;
+mod program;
+mod site;
 mod stream;
 mod transfer;
 
@@ -50,14 +54,27 @@ pub use device::{Device, DeviceInfo, DeviceKind, OpenOptions};
 pub use element::Element;
 pub use error::{DriverCode, Error, Result};
 pub use event::Event;
+pub use global::Global;
 pub use kernel::Kernel;
+pub use kernpak_cache::Cache;
 /// The stored model: signatures, variants, targets and device profiles.
 pub use kernpak_package as package;
-pub use kernpak_package::{Backend, DType, Package, Scalar};
-pub use launch::{Arg, Args, Explanation, Geometry};
+pub use kernpak_package::{Backend, DType, Metadata, Package, Scalar, TaggedValue};
+pub use launch::{Arg, Args, Explanation, Geometry, KernelInfo};
 pub use module::{KernelOptions, Module};
+pub use program::{BuildOptions, BuildStatus, Log, Program, State};
 pub use stream::Stream;
 pub use transfer::{HostBuffer, Transfer};
+
+/// The nearest of `known` to a name that is wrong, or else all of them.
+fn hint(wrong: &str, known: &[impl AsRef<str>]) -> String {
+    match kernpak_package::did_you_mean(wrong, known) {
+        near if near.is_empty() && !known.is_empty() => {
+            format!("; it has {}", known.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", "))
+        }
+        near => near,
+    }
+}
 
 /// A panic elsewhere must not turn every later call into one: no lock here guards a state that
 /// is unsound half changed.

@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use kernpak_package::{self as package, Code, Expr, ImageId, Package, Scalar, did_you_mean};
+use kernpak_package::{self as package, Expr, Package, Scalar};
 
-use crate::backend::{Image, LoadError};
-use crate::{Device, Error, Kernel, Result, lock};
+use crate::site::Site;
+use crate::{Context, Error, Kernel, Result, hint, lock};
 
 /// A package whose code the caller has vouched for, on the devices that it was loaded on.
 ///
-/// Kernels of one image share its device globals within a module, and not between modules.
+/// Kernels of one image share its device globals within a module if they have the same libraries
+/// and constants, and not between modules.
 #[derive(Clone)]
 pub struct Module {
     package: Package,
@@ -19,46 +20,12 @@ pub struct Module {
     kernels: Arc<Mutex<HashMap<String, Kernel>>>,
 }
 
-/// What the driver made of an image: its handle, or its reason to refuse.
-type Loaded = Option<Result<Arc<dyn Image>, String>>;
-
-/// A package on one device, with the images that have been given to its driver.
-pub(crate) struct Site {
-    package: Package,
-    images: Mutex<HashMap<ImageId, Arc<Mutex<Loaded>>>>,
-    pub device: Device,
-}
-
-impl Site {
-    /// Loads the image of `code` once, and remembers a refusal too. Other images load meanwhile.
-    pub fn image(&self, code: &Code) -> Result<Arc<dyn Image>, LoadError> {
-        let cell = Arc::clone(lock(&self.images).entry(code.image).or_default());
-        let mut cell = lock(&cell);
-        let loaded = match &*cell {
-            Some(loaded) => loaded,
-            None => {
-                let bytes = self.package.image(code.image).map_err(Error::from)?;
-                cell.insert(match self.device.driver().load_image(bytes, code.format) {
-                    Ok(image) => Ok(image),
-                    Err(LoadError::Refused(reason)) => Err(reason),
-                    Err(failed) => return Err(failed),
-                })
-            }
-        };
-        loaded.clone().map_err(LoadError::Refused)
-    }
-}
-
 impl Module {
-    pub(crate) fn new(package: &Package, devices: &[Device]) -> Self {
-        let site = |device: &Device| Site {
-            package: package.clone(),
-            images: Mutex::default(),
-            device: device.clone(),
-        };
+    pub(crate) fn new(package: &Package, context: &Context) -> Self {
+        let site = |device| Arc::new(Site::of_package(context.builder(device), package));
         Self {
             package: package.clone(),
-            sites: devices.iter().map(site).map(Arc::new).collect(),
+            sites: context.devices().iter().map(site).collect(),
             kernels: Arc::default(),
         }
     }
@@ -92,17 +59,18 @@ impl Module {
         self.configure(name, options)
     }
 
-    /// Builds, now, every variant that could run on the devices, so that no launch has to.
+    /// Builds, now, every variant that could run on the devices, in parallel, so that no launch has to.
     /// Kernels that suit none of the devices, or need a variant named, are left out.
     pub fn preload(&self) -> Result<()> {
+        let mut kernels = Vec::new();
         for name in self.package.kernel_names()? {
             match self.kernel(&name) {
-                Ok(kernel) => kernel.preload()?,
+                Ok(kernel) => kernels.push(kernel),
                 Err(Error::NoVariant { .. } | Error::AmbiguousVariant { .. }) => {}
                 Err(error) => return Err(error),
             }
         }
-        Ok(())
+        Kernel::preload_all(&kernels)
     }
 
     fn configure(&self, name: &str, options: &KernelOptions) -> Result<Kernel> {
@@ -110,8 +78,9 @@ impl Module {
             Some(label) => self.package.kernel_with_variant(name, label)?,
             None => self.package.kernel(name)?,
         };
-        options.apply(&mut model, self.sites[0].device.backend())?;
-        Kernel::new(model, &self.sites)
+        options.apply(&mut model, self.sites[0].builder.device.backend())?;
+        let model = Arc::new(model);
+        Kernel::new(self.sites.iter().map(|site| (Arc::clone(&model), Arc::clone(site))).collect())
     }
 }
 
@@ -196,9 +165,11 @@ fn keep_variant(kernel: &mut package::Kernel, label: &str) -> Result<()> {
 fn specialize(kernel: &str, variants: &mut [&mut package::Variant], key: &str, value: Scalar) -> Result<()> {
     let (mut known, mut found) = (Vec::new(), false);
     for variant in variants {
-        for constant in variant.code.iter().flat_map(|code| &code.entry.spec_constants) {
-            known.push(constant.name.clone().unwrap_or_else(|| constant.id.to_string()));
-            if constant.name.as_deref() != Some(key) && key.parse() != Ok(constant.id) {
+        let declared: Vec<_> =
+            variant.all_code().flat_map(|code| code.entry.spec_constants.clone()).collect();
+        for constant in declared {
+            known.push(constant.key());
+            if !constant.is_called(key) {
                 continue;
             }
             let number =
@@ -219,13 +190,5 @@ fn specialize(kernel: &str, variants: &mut [&mut package::Variant], key: &str, v
     if found {
         return Ok(());
     }
-    let known: Vec<&str> = known.iter().map(String::as_str).collect();
     Err(Error::invalid(format!("`{kernel}` has no specialization constant `{key}`{}", hint(key, &known))))
-}
-
-fn hint(wrong: &str, known: &[&str]) -> String {
-    match did_you_mean(wrong, known) {
-        near if near.is_empty() && !known.is_empty() => format!("; it has {}", known.join(", ")),
-        near => near,
-    }
 }

@@ -5,13 +5,15 @@
 
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use super::cache::Cache;
+use kernpak_cache::Cache;
+
+use super::cache::Entry;
 use super::headers::Headers;
 use super::{Compilers, Job, Output, variables};
 use crate::cargo::Watched;
@@ -43,8 +45,8 @@ pub(crate) struct Workshop {
     pub threads: NonZeroUsize,
     pub compilations: Compilations,
     pub watched: Watched,
+    pub cache: Cache,
     compilers: Compilers,
-    cache: Option<Cache>,
     results: HashMap<Job, Result<Output, Error>>,
 }
 
@@ -63,14 +65,10 @@ impl Workshop {
             threads: threads.or(thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN),
             compilations: Compilations::default(),
             watched: Watched::default(),
-            cache: script.map(|(out, _)| Cache::under(&out.join("kernpak"))),
+            cache: script.map_or_else(Cache::disabled, |(out, _)| Cache::at(out)),
             compilers,
             results: HashMap::new(),
         }
-    }
-
-    pub fn set_cache(&mut self, root: Option<&Path>) {
-        self.cache = root.map(Cache::under);
     }
 
     /// Starts `jobs` in order, and no more after one has failed. So every job before the first failure
@@ -83,8 +81,8 @@ impl Workshop {
         let mut seen = HashSet::new();
         let jobs: Vec<_> = jobs.filter(|job| !self.results.contains_key(job) && seen.insert(*job)).collect();
         let Self { threads, compilations, watched, compilers, cache, results } = self;
-        let (before, total) = (*compilations, compilations.done() + jobs.len());
-        let crew = Crew { compilers, cache: cache.as_ref(), jobs, next: 0.into(), start: SystemTime::now() };
+        let total = compilations.done() + jobs.len();
+        let crew = Crew { compilers, cache, jobs, next: 0.into(), start: SystemTime::now() };
         crew.run(*threads, |job, event| {
             let path = &job.path;
             match event {
@@ -108,9 +106,6 @@ impl Workshop {
                 }
             }
         });
-        if let Some(cache) = cache.as_ref().filter(|_| compilations.compiled > before.compiled) {
-            cache.trim();
-        }
     }
 
     /// The result of `job`, which is run now if it was not prepared.
@@ -144,7 +139,7 @@ struct Outcome {
 /// What the threads of one batch share.
 struct Crew<'a> {
     compilers: &'a Compilers,
-    cache: Option<&'a Cache>,
+    cache: &'a Cache,
     jobs: Vec<&'a Job>,
     next: AtomicUsize,
     start: SystemTime,
@@ -186,7 +181,7 @@ impl Crew<'_> {
         let (mut reused, mut paths) = (false, Vec::new());
         let result = self.compilers.find(job).and_then(|driver| {
             paths.extend(driver.file().map(PathBuf::from));
-            let entry = self.cache.and_then(|cache| cache.entry(job, driver, &self.compilers.environment));
+            let entry = Entry::of(self.cache, job, driver, &self.compilers.environment);
             if let Some(entry) = &entry {
                 if let Some(output) = entry.load() {
                     reused = true;
@@ -219,6 +214,8 @@ fn guess_files(job: &Job, succeeded: bool) -> Vec<PathBuf> {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::super::{Environment, Language};
     use super::*;
 
@@ -231,10 +228,10 @@ mod tests {
             Workshop::new(Compilers { environment, ..Compilers::default() })
         };
         let variables = [("OUT_DIR", out.path()), ("NUM_JOBS", Path::new("77"))];
-        assert!(workshop(&variables[..1]).cache.is_none());
+        assert_eq!(workshop(&variables[..1]).cache, Cache::disabled());
         let mut script = workshop(&variables);
         assert_eq!(script.threads.get(), 77);
         script.take(&Job::new(Path::new("tests/sources/total.wgsl"), Language::Wgsl), &mut |_| {}).unwrap();
-        assert_eq!(out.path().join("kernpak/compile").read_dir().unwrap().count(), 1);
+        assert_eq!(Cache::at(out.path()).usage().unwrap().total.entries, 1);
     }
 }

@@ -25,7 +25,6 @@ use kernpak_package::{Portability, Sm, Target, Version};
 use crate::Error;
 pub use batch::Compilations;
 pub(crate) use batch::Workshop;
-pub use cache::user_cache_folder;
 pub(crate) use job::{Compiler, Goal, Job, Language, Output, instance};
 use nvcc::Nvcc;
 use nvrtc::Nvrtc;

@@ -145,7 +145,7 @@ fn derive_params(spec: &KernelSpec<'_>, found: &[Found]) -> Result<Vec<Param>, E
             ))
         })?;
     }
-    Ok(signature::params(&slots))
+    Ok(Param::for_slots(&slots))
 }
 
 fn labels(spec: &KernelSpec<'_>, found: &[Found]) -> Result<Vec<String>, Error> {

@@ -9,7 +9,7 @@ use crate::Error;
 use crate::bare::{self, Candidate, Formed};
 use crate::compile::Language;
 use crate::label::{choose, numbered};
-use crate::signature::identifier;
+use kernpak_package::to_identifier;
 
 /// A kernel under its final name.
 pub(super) struct Named<'a> {
@@ -58,7 +58,7 @@ pub(super) fn kernels(candidates: &[Candidate]) -> Result<Vec<Named<'_>>, Error>
 fn stem(path: &Path) -> Option<String> {
     let stem = Path::new(path.file_stem()?);
     let stem = if Language::of(stem).is_some() { stem.file_stem()? } else { stem.as_os_str() };
-    identifier(&stem.to_string_lossy())
+    to_identifier(&stem.to_string_lossy())
 }
 
 /// `affine`, `affine_float`, `demo_affine` and so on.
@@ -70,5 +70,5 @@ fn choices(formed: &Formed<'_>) -> Vec<String> {
 }
 
 fn word(text: &str) -> String {
-    identifier(text).unwrap_or_else(|| "kernel".into())
+    to_identifier(text).unwrap_or_else(|| "kernel".into())
 }

@@ -4,7 +4,7 @@ use crate::*;
 
 fn packer(folder: &Folder) -> Packer {
     let mut packer = Packer::new();
-    packer.cache(Some(&folder.path("cache")));
+    packer.cache(kernpak_build::Cache::at(folder.path("cache")));
     packer
 }
 
@@ -75,7 +75,9 @@ fn a_wider_matrix_compiles_only_its_new_builds() {
 fn a_damaged_entry_is_a_miss_and_a_cache_that_cannot_be_written_is_none() {
     let folder = Folder::stocked();
     work(folder.manifest("file = 'total.wgsl'"));
-    let entry = fs::read_dir(folder.path("cache/compile")).unwrap().next().unwrap().unwrap().path();
+    let mut files =
+        fs::read_dir(folder.path("cache/kernpak-store")).unwrap().map(|file| file.unwrap().path());
+    let entry = files.find(|path| path.extension().is_some_and(|end| end == "entry")).unwrap();
     let whole = fs::read(&entry).unwrap();
     let mut flipped = whole.clone();
     *flipped.last_mut().unwrap() ^= 1;

@@ -58,7 +58,7 @@ fn malformed_keys() {
         ("file = 'a'\neffects = 'argument'", "3:12: unknown effects `argument`; did you mean `arguments`?"),
         (
             "file = 'a'\ntargets = ['gfx942']",
-            "3:13: `gfx942` is not a target such as sm_80, sm_90a or vulkan1.2",
+            "3:13: `gfx942` is not a target such as sm_80, sm_90a, vulkan1.2, spirv64 or dg2",
         ),
         (
             "file = 'a'\nargs = [{ scrach = 1 }]",

@@ -40,7 +40,7 @@ fn packing_says_what_it_reused_and_nothing_on_stderr() {
     let bytes = pack("--no-cache", "; 2 compiled, 0 reused");
     assert_eq!(fs::read_dir(sandbox.cache.path()).unwrap().count(), 0);
     assert_eq!(pack("-j 2", "; 2 compiled, 0 reused"), bytes);
-    assert_eq!(fs::read_dir(sandbox.cache.path().join("compile")).unwrap().count(), 2);
+    assert_eq!(sandbox.kpk("cache --json").json()["entries"], 2);
     assert_eq!(pack("", "; 0 compiled, 2 reused"), bytes);
     assert_eq!(pack("--no-cache", "; 2 compiled, 0 reused"), bytes);
     sandbox.kpk("pack k.toml -o k.kpk -j 0").fails(2, "wanted a whole number from 1 up");

@@ -5,6 +5,7 @@
 mod arguments;
 mod arrays;
 mod builds;
+mod cache;
 mod check;
 mod comparison;
 mod cuda_samples;

@@ -82,7 +82,7 @@ impl Sandbox {
         let binary = env::var_os("KERNPAK_TEST_KPK").unwrap_or(env!("CARGO_BIN_EXE_kpk").into());
         let mut command = Command::new(path::absolute(binary).unwrap());
         command.args(line.split_whitespace()).current_dir(self.folder.path());
-        command.env("KERNPAK_CACHE_DIR", self.cache.path());
+        command.env("KERNPAK_CACHE_DIR", self.cache.path()).env_remove("KERNPAK_CACHE_SIZE");
         command.envs(self.hidden.iter().map(|variable| (variable, self.path("no-such-driver.so"))));
         command
     }

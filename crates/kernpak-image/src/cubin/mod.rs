@@ -103,6 +103,8 @@ impl<'a> Cubin<'a> {
             target: Target::Cuda(sm),
             refused: Vec::new(),
             imports: imports.into_iter().collect(),
+            exports: Vec::new(),
+            whole: Default::default(),
         })
     }
 }

@@ -50,7 +50,7 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
     }
     let imports =
         module.external.iter().filter(|name| module.is_import(name)).map(|&name| name.into()).collect();
-    Ok(Image { bytes: bytes.to_vec(), format: Format::Ptx, target, entries, refused, imports })
+    Ok(Image { imports, refused, ..Image::new(bytes, Format::Ptx, target, entries) })
 }
 
 /// The first CUDA release that takes this PTX version, or none if every 64-bit driver does.

@@ -45,7 +45,7 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
     };
     let target = Target::Vulkan(Version::new(1, vulkan));
     let imports = module.imports.values().cloned().collect::<BTreeSet<_>>().into_iter().collect();
-    Ok(Image { bytes: bytes.to_vec(), format: Format::Spirv, target, entries, refused, imports })
+    Ok(Image { imports, refused, ..Image::new(bytes, Format::Spirv, target, entries) })
 }
 
 /// Checks a Vulkan SPIR-V module, and gives the sizes of the compute entry point `entry` once

@@ -1,7 +1,9 @@
 //! Whether one image suits a device, for one case of its variant.
 
+use std::cmp::Reverse;
+
 use super::Fit;
-use crate::model::{Backend, Code, Format, Place, Portability, Sm, Target, Variant, Version};
+use crate::model::{Backend, Code, Format, Library, Place, Portability, Sm, Target, Variant, Version};
 use crate::plan::{Fill, Formula, Scope, VariantPlan, volume};
 use crate::profile::{PROPERTIES, Profile};
 
@@ -26,7 +28,12 @@ fn within(needed: u64, available: impl Into<u64>, what: &str) -> Judged {
 
 impl Judge<'_> {
     pub fn fit(&self) -> Judged<Fit> {
-        self.check_features()?;
+        if self.variant.cooperative && !self.device.cooperative {
+            return Err("needs cooperative launch, which the device lacks".into());
+        }
+        check_features(self.code, self.device)?;
+        let libraries =
+            self.variant.libraries.iter().map(|library| self.library(library)).collect::<Judged<_>>()?;
         self.check_slots()?;
         self.check_properties()?;
         let dynamic = self.plan.shared.as_ref().and_then(|bytes| bytes.program.as_constant()).unwrap_or(0);
@@ -35,9 +42,9 @@ impl Judge<'_> {
         self.check_cluster()?;
         let mut constants = self.constants()?;
         let block = self.block(&mut constants)?;
-        self.variant.subgroup_size.map_or(Ok(()), |size| self.check_subgroups(size, block))?;
+        self.required_subgroup_size().map_or(Ok(()), |size| self.check_subgroups(size, block))?;
         let guarded = self.plan.guards.iter().any(|guard| guard.program.as_constant().is_none());
-        Ok(Fit { block, constants, subgroup_size: self.subgroup_size(block), guarded })
+        Ok(Fit { block, constants, libraries, subgroup_size: self.subgroup_size(block), guarded })
     }
 
     /// Some drivers pick a subgroup size for each shader, so code that was built for the usual one asks for it.
@@ -46,27 +53,35 @@ impl Judge<'_> {
             self.plan.spec.iter().map(|(.., formula)| formula).chain(self.plan.block.iter().flatten());
         let is_assumed = built_in.any(|formula| formula.names().contains(&"device.subgroup_size"));
         let can_ask = |size: &u32| self.check_subgroups(*size, block).is_ok();
-        self.variant.subgroup_size.or(self.device.subgroup_size.filter(|size| is_assumed && can_ask(size)))
+        self.required_subgroup_size().or(self.device.subgroup_size.filter(|size| is_assumed && can_ask(size)))
     }
 
-    fn check_features(&self) -> Judged {
-        if self.variant.cooperative && !self.device.cooperative {
-            return Err("needs cooperative launch, which the device lacks".into());
+    fn required_subgroup_size(&self) -> Option<u32> {
+        self.variant.subgroup_size.or(self.code.entry.subgroup_size)
+    }
+
+    /// The position of the library's best image. Intel's machine code links with nothing but its own kind.
+    fn library(&self, library: &Library) -> Judged<usize> {
+        let mut images: Vec<_> = library.code.iter().enumerate().collect();
+        images.retain(|(_, code)| (code.format == Format::Zebin) == (self.code.format == Format::Zebin));
+        let optimizes = self.code.format == Format::LtoIr;
+        images.sort_by_key(|(_, code)| {
+            (code.format != self.code.format, preference(code, optimizes, self.device))
+        });
+        let mut reason = format!("has no image that links with a {}", self.code.format);
+        for (position, code) in images {
+            match check_target(code, self.device).and_then(|()| check_features(code, self.device)) {
+                Ok(()) => return Ok(position),
+                Err(problem) => reason = problem,
+            }
         }
-        let Some(offered) = &self.device.features else { return Ok(()) };
-        let missing: Vec<_> =
-            self.code.entry.needs.features.difference(offered).map(String::as_str).collect();
-        if missing.is_empty() {
-            Ok(())
-        } else {
-            Err(format!("needs {}, which the device lacks", missing.join(", ")))
-        }
+        Err(format!("needs the library `{}`, which {reason}", library.name))
     }
 
     fn check_slots(&self) -> Judged {
         let (layout, limits) = (&self.plan.layout, &self.device.limits);
-        let is_cuda = self.device.target.backend() == Backend::Cuda;
-        let direct = if is_cuda { "bytes of parameters" } else { "bytes of push constants" };
+        let is_vulkan = self.device.target.backend() == Backend::Vulkan;
+        let direct = if is_vulkan { "bytes of push constants" } else { "bytes of parameters" };
         within(layout.direct_bytes as u64, limits.argument_bytes, direct)?;
         let mut uniforms = 0;
         for descriptor in &layout.descriptors {
@@ -113,6 +128,11 @@ impl Judge<'_> {
     fn constants(&self) -> Judged<Vec<(u32, u64)>> {
         let mut constants = Vec::new();
         for (id, dtype, Formula { program, source, .. }) in &self.plan.spec {
+            let mut images =
+                self.variant.libraries.iter().flat_map(|library| &library.code).chain([self.code]);
+            if !images.any(|code| code.entry.spec_constants.iter().any(|constant| constant.id == *id)) {
+                return Err(format!("cannot be given specialization constant {id}"));
+            }
             // A profile with no product behind it may not know the property that this reads.
             if self.device.name.is_some() || program.as_constant().is_some() {
                 let value =
@@ -151,6 +171,7 @@ impl Judge<'_> {
             within((*size).into(), self.device.limits.block[axis], &what)?;
         }
         within(volume(block), self.device.limits.threads, "threads in a block")?;
+        entry.allows(block)?;
         Ok(Some(block))
     }
 
@@ -170,7 +191,30 @@ fn constant_axes(axes: &[Formula; 3]) -> Option<[u32; 3]> {
     Some([x?, y?, z?])
 }
 
-pub(super) fn check_target(code: &Code, device: &Profile) -> Judged {
+/// Sorts a compilation's images, best first. Machine code needs no compiling, and the newest target
+/// uses the most of the device. But only LTO-IR lets a linker inline across images.
+pub(super) fn preference(code: &Code, is_linked: bool, device: &Profile) -> impl Ord + use<> {
+    let rank = match code.format {
+        Format::LtoIr if is_linked => 0,
+        Format::Cubin => 1,
+        Format::Zebin if code.target == device.target => 1,
+        Format::Ptx | Format::Spirv => 2,
+        Format::LtoIr | Format::Zebin => 3,
+    };
+    (rank, Reverse(code.target))
+}
+
+fn check_features(code: &Code, device: &Profile) -> Judged {
+    let Some(offered) = &device.features else { return Ok(()) };
+    let missing: Vec<_> = code.entry.needs.features.difference(offered).map(String::as_str).collect();
+    if missing.is_empty() {
+        Ok(())
+    } else {
+        Err(format!("needs {}, which the device lacks", missing.join(", ")))
+    }
+}
+
+pub(crate) fn check_target(code: &Code, device: &Profile) -> Judged {
     match (code.target, device.target) {
         (Target::Cuda(built), Target::Cuda(device)) => {
             check_architecture(built, code.format, device.capability)?
@@ -179,6 +223,19 @@ pub(super) fn check_target(code: &Code, device: &Profile) -> Judged {
             return Err(format!("needs Vulkan {built}; the device has {device}"));
         }
         (Target::Vulkan(_), Target::Vulkan(_)) => {}
+        (Target::Spirv64, Target::Spirv64 | Target::Intel(_)) => {
+            if let Some((needed, newest)) =
+                code.entry.needs.isa.zip(device.spirv).filter(|(needed, newest)| needed > newest)
+            {
+                return Err(format!("is SPIR-V {needed}; the driver takes up to {newest}"));
+            }
+        }
+        (Target::Intel(built), Target::Intel(product)) if built == product => {}
+        // Only its driver can tell whether a GPU that we do not know takes it.
+        (Target::Intel(_), Target::Spirv64) if device.vendor == Some(0x8086) => {}
+        (Target::Intel(built), Target::Spirv64 | Target::Intel(_)) => {
+            return Err(format!("runs only on {built}"));
+        }
         (built, _) => return Err(format!("is for the {} back end", built.backend())),
     }
     let needs = &code.entry.needs;

@@ -2,15 +2,14 @@
 
 mod judge;
 
-use std::cmp::Reverse;
 use std::fmt;
 
 use crate::contract::ContractError;
-use crate::model::{Format, Kernel};
+use crate::model::Kernel;
 use crate::plan::{KernelPlan, Scope, VariantPlan};
 use crate::profile::Profile;
-pub(crate) use judge::check_architecture;
-use judge::{Judge, check_target};
+use judge::{Judge, preference};
+pub(crate) use judge::{check_architecture, check_target};
 
 /// The verdict on each image of a kernel for one device, in the order that a launch tries them.
 ///
@@ -52,13 +51,15 @@ pub struct Verdict {
 }
 
 /// What follows from running some code on a device.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Fit {
     /// The work-group size, unless each call decides it.
     pub block: Option<[u32; 3]>,
     /// The specialization constants to set: each id with its value's bits.
     pub constants: Vec<(u32, u64)>,
+    /// For each of the variant's libraries, the position of the image to link.
+    pub libraries: Vec<usize>,
     /// The subgroup size to ask for.
     pub subgroup_size: Option<u32>,
     /// Whether guards remain that only a call can decide.
@@ -85,8 +86,7 @@ impl Choice {
             let mut cases: Vec<_> =
                 cases.map(|plan| Usable { variant: index, plan, images: Vec::new() }).collect();
             let mut images: Vec<_> = variant.code.iter().enumerate().collect();
-            // Machine code needs no compiling, and the newest target uses the most of the device.
-            images.sort_by_key(|(_, code)| (code.format != Format::Cubin, Reverse(code.target)));
+            images.sort_by_key(|(_, code)| preference(code, !variant.libraries.is_empty(), device));
             for (position, code) in images {
                 let outcome = check_target(code, device).and_then(|()| {
                     let outcomes = cases.iter_mut().map(|Usable { plan, images, .. }| {

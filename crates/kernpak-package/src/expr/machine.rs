@@ -150,6 +150,8 @@ pub(super) enum Opcode {
     AtMost,
     Greater,
     AtLeast,
+    /// The greatest divisor of the left operand that is at most the right.
+    Divisor,
     NextPowerOfTwo,
     Log2,
     /// Refuses the bits of a `u64` that an `i64` cannot hold.
@@ -215,6 +217,7 @@ impl Opcode {
             Self::AtMost => (a <= b).into(),
             Self::Greater => (a > b).into(),
             Self::AtLeast => (a >= b).into(),
+            Self::Divisor => (1..=b).rfind(|divisor| a % divisor == 0).unwrap_or(1),
             Self::NextPowerOfTwo => checked((a.max(1) as u64).next_power_of_two().try_into().ok())?,
             Self::Log2 => a.checked_ilog2().ok_or(Fault::Logarithm)?.into(),
             Self::Unsigned => checked((a >= 0).then_some(a))?,

@@ -84,6 +84,26 @@ impl<Reason> Tape<Reason> {
         self.push(Opcode::DivideUp, value, value, Operand::register(divisor), reason);
     }
 
+    /// Sets `result` to the greatest divisor of `value` within both `budget` and `most`, and divides `budget` by that.
+    pub fn take_divisor(
+        &mut self,
+        result: Register,
+        value: Register,
+        (budget, most): (Register, u32),
+        reason: Reason,
+    ) where
+        Reason: Clone,
+    {
+        self.push(Opcode::Min, result, budget, Operand::constant(most.into()), reason.clone());
+        self.push(Opcode::Divisor, result, value, Operand::register(result), reason.clone());
+        self.push(Opcode::Divide, budget, budget, Operand::register(result), reason);
+    }
+
+    /// Adds `value` to `total`.
+    pub fn add(&mut self, total: Register, value: Register, reason: Reason) {
+        self.push(Opcode::Add, total, total, Operand::register(value), reason);
+    }
+
     /// Sets `result` to `a * b`.
     pub fn multiply(&mut self, result: Register, a: Register, b: Register, reason: Reason) {
         self.push(Opcode::Multiply, result, a, Operand::register(b), reason);

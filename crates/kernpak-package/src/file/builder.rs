@@ -136,7 +136,7 @@ impl PackageBuilder {
     /// Images of one format and target are the most alike, so they go side by side.
     fn groups(&self) -> io::Result<Vec<Group<'_>>> {
         let variants = self.kernels.values().flat_map(|kernel| &kernel.variants);
-        let mut code: Vec<&Code> = variants.flat_map(|variant| &variant.code).collect();
+        let mut code: Vec<&Code> = variants.flat_map(crate::Variant::all_code).collect();
         code.sort_by_key(|code| (code.format, code.target));
         let (mut groups, mut filled, mut seen) = (Vec::<Group<'_>>::new(), 0, HashSet::new());
         for Code { image: id, entry, .. } in code.into_iter().filter(|code| seen.insert(code.image)) {

@@ -63,7 +63,7 @@ impl Inventory {
         if let Some(name) = key.strip_prefix(record::KERNEL) {
             match record::decode_kernel(blocks, str::from_utf8(name).map_err(|_| malformed())?, value) {
                 Ok(kernel) => {
-                    let code = kernel.variants.iter().flat_map(|variant| &variant.code);
+                    let code = kernel.variants.iter().flat_map(crate::Variant::all_code);
                     self.wanted.extend(code.map(|code| record::image_key(code.image)));
                 }
                 // Its bytes are intact, which is all that this release can tell.

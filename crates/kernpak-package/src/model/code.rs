@@ -56,6 +56,10 @@ pub enum Format {
     Ptx,
     /// SPIR-V; the target says which dialect.
     Spirv,
+    /// NVIDIA's intermediate code for link-time optimization, in a fatbin of its own. It needs nvJitLink.
+    LtoIr,
+    /// Intel machine code.
+    Zebin,
 }
 
 impl Format {
@@ -65,6 +69,22 @@ impl Format {
             Self::Cubin => "cubin",
             Self::Ptx => "ptx",
             Self::Spirv => "spv",
+            Self::LtoIr => "ltoir",
+            Self::Zebin => "zebin",
+        }
+    }
+
+    /// Whether it is a device's own code, which needs no compiling.
+    pub fn is_native(self) -> bool {
+        matches!(self, Self::Cubin | Self::Zebin)
+    }
+
+    /// Whether code for `target` can be of this kind.
+    pub(crate) fn suits(self, target: Target) -> bool {
+        match target {
+            Target::Cuda(_) => matches!(self, Self::Cubin | Self::Ptx | Self::LtoIr),
+            Target::Vulkan(_) | Target::Spirv64 => self == Self::Spirv,
+            Target::Intel(_) => self == Self::Zebin,
         }
     }
 }
@@ -115,6 +135,12 @@ pub struct Entry {
     /// The most threads that a work-group may have.
     #[serde(skip_serializing_if = "is_default")]
     pub max_threads: Option<u32>,
+    /// The most that it may have on each axis.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_block: Option<[u32; 3]>,
+    /// The subgroup size that it needs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub subgroup_size: Option<u32>,
     /// The cluster size, in work-groups, that it was compiled for.
     #[serde(skip_serializing_if = "is_default")]
     pub cluster: Option<[u32; 3]>,
@@ -127,6 +153,20 @@ impl Entry {
     /// An entry point that fixes and needs nothing.
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), ..Self::default() }
+    }
+
+    /// Whether a work-group of that size is within its maximums, and if not, why.
+    pub(crate) fn allows(&self, block: [u32; 3]) -> Result<(), String> {
+        let threads = crate::plan::volume(block);
+        match (self.max_block, self.max_threads) {
+            (Some(most), _) if (0..3).any(|axis| block[axis] > most[axis]) => {
+                Err(format!("block is {block:?}, but the code allows at most {most:?}"))
+            }
+            (_, Some(most)) if threads > most.into() => {
+                Err(format!("block has {threads} threads, but the code allows at most {most}"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -169,6 +209,16 @@ impl SpecConstant {
     pub fn new(id: u32, name: Option<String>, dtype: DType) -> Self {
         Self { id, name, dtype }
     }
+
+    /// Its name, or else its id in decimal.
+    pub fn key(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.id.to_string())
+    }
+
+    /// Whether `key` is its name, or its id in decimal.
+    pub fn is_called(&self, key: &str) -> bool {
+        self.name.as_deref() == Some(key) || key.parse() == Ok(self.id)
+    }
 }
 
 /// Where an entry point takes a value.
@@ -180,6 +230,8 @@ pub enum Place {
     /// The next kernel parameter.
     #[default]
     Parameter,
+    /// The next kernel parameter, which points to work-group memory. Its slot takes the size in bytes, as a `u32`.
+    Local,
     /// A storage buffer descriptor, whose fixed members take `min_bytes`.
     Storage { set: u32, binding: u32, min_bytes: u64 },
     /// A member of a uniform block.

@@ -68,6 +68,12 @@ pub struct Variant {
     pub label: String,
     /// The images of one compilation, for one back end. Any of them gives the same results.
     pub code: Vec<Code>,
+    /// What that code is linked with when it is loaded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub libraries: Vec<Library>,
+    /// Public names for device globals, each with its symbol.
+    #[serde(skip_serializing_if = "is_default")]
+    pub globals: BTreeMap<String, String>,
     /// The inputs that all of that code shares, in order.
     pub slots: Vec<Slot>,
     /// What goes in each slot.
@@ -81,7 +87,8 @@ pub struct Variant {
     /// How much to launch. Without it, the caller says.
     #[serde(skip_serializing_if = "is_default")]
     pub grid: Option<Grid>,
-    /// Threads in a work-group, for up to three axes. Without it, the code or the caller says.
+    /// Threads in a work-group, for up to three axes. Without it, the code or the caller says,
+    /// or else a size is chosen that divides a grid in threads.
     #[serde(skip_serializing_if = "is_default")]
     pub block: Option<Vec<Expr>>,
     /// Bytes of dynamic shared memory.
@@ -120,6 +127,28 @@ impl Variant {
     /// A variant with no guards or geometry yet.
     pub fn new(label: impl Into<String>, code: Vec<Code>, slots: Vec<Slot>, args: Vec<Binding>) -> Self {
         Self { label: label.into(), code, slots, args, ..Self::default() }
+    }
+
+    /// Its own code, then its libraries'.
+    pub fn all_code(&self) -> impl Iterator<Item = &Code> + Clone {
+        self.code.iter().chain(self.libraries.iter().flat_map(|library| &library.code))
+    }
+}
+
+/// Code that defines what a variant's own imports. The package holds each image once, however many use it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Library {
+    /// Its name in errors.
+    pub name: String,
+    /// The images of one compilation. Each entry has no name, and says what its whole image needs.
+    pub code: Vec<Code>,
+}
+
+impl Library {
+    /// A library of those images.
+    pub fn new(name: impl Into<String>, code: Vec<Code>) -> Self {
+        Self { name: name.into(), code }
     }
 }
 

@@ -1,7 +1,10 @@
 //! Parameters and their types.
 
-use super::{DType, ElementType};
+use std::collections::HashSet;
+
+use super::{DType, ElementType, Slot};
 use crate::expr::Expr;
+use crate::text::to_identifier;
 
 /// The most dimensions that a buffer can have.
 pub const MAX_RANK: usize = 8;
@@ -154,6 +157,18 @@ impl Param {
         Self { name: name.into(), ty, default: None }
     }
 
+    /// A parameter for each slot, under a name of its own that expressions can use.
+    pub fn for_slots(slots: &[Slot]) -> Vec<Self> {
+        let mut taken = HashSet::new();
+        let param = |(index, slot): (usize, &Slot)| {
+            let stem = slot.name.as_deref().and_then(to_identifier).unwrap_or_else(|| format!("arg{index}"));
+            let mut names =
+                std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}_{number}")));
+            Self::new(names.find(|name| taken.insert(name.clone())).unwrap_or_default(), slot.ty.clone())
+        };
+        slots.iter().enumerate().map(param).collect()
+    }
+
     /// Whether a call may leave it out.
     pub fn is_optional(&self) -> bool {
         self.default.is_some() || matches!(self.ty, Type::Buffer(BufferType { optional: true, .. }))
@@ -163,6 +178,16 @@ impl Param {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn slot_names_become_unique_identifiers() {
+        let names =
+            [Some("size.x"), Some("size_x"), None, Some("dims[2]"), Some("true"), Some("0"), Some("é")];
+        let slots =
+            names.map(|name| Slot::new(name.map(Into::into), Type::Unknown(4), crate::Place::Parameter));
+        let names: Vec<_> = Param::for_slots(&slots).into_iter().map(|param| param.name).collect();
+        assert_eq!(names, ["size_x", "size_x_2", "arg2", "dims_2", "_true", "_0", "arg6"]);
+    }
 
     #[test]
     fn unifying_keeps_what_either_side_knows() {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::Intel;
 use crate::text::{SyntaxError, did_you_mean, stored_as_text};
 
 /// A driver API.
@@ -13,11 +14,13 @@ pub enum Backend {
     Cuda,
     /// Vulkan compute.
     Vulkan,
+    /// oneAPI Level Zero, for Intel GPUs.
+    LevelZero,
 }
 
 impl Backend {
     /// Every back end, most preferred first.
-    pub const ALL: &[Self] = &[Self::Cuda, Self::Vulkan];
+    pub const ALL: &[Self] = &[Self::Cuda, Self::LevelZero, Self::Vulkan];
 }
 
 impl fmt::Display for Backend {
@@ -25,6 +28,7 @@ impl fmt::Display for Backend {
         f.pad(match self {
             Self::Cuda => "cuda",
             Self::Vulkan => "vulkan",
+            Self::LevelZero => "level-zero",
         })
     }
 }
@@ -34,10 +38,13 @@ impl FromStr for Backend {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let names = Self::ALL.iter().map(Self::to_string);
-        let index = names.clone().position(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| {
-            let (all, hint) = (names.clone().collect::<Vec<_>>().join(", "), did_you_mean(text, names));
-            SyntaxError::new(0, format!("`{text}` is not a back end of this build ({all}){hint}"))
-        })?;
+        let index = names
+            .clone()
+            .position(|name| name.eq_ignore_ascii_case(&text.replace('_', "-")))
+            .ok_or_else(|| {
+                let (all, hint) = (names.clone().collect::<Vec<_>>().join(", "), did_you_mean(text, names));
+                SyntaxError::new(0, format!("`{text}` is not a back end of this build ({all}){hint}"))
+            })?;
         Ok(Self::ALL[index])
     }
 }
@@ -105,7 +112,7 @@ impl Sm {
 
 /// What an image was built for.
 ///
-/// Written `sm_90a` or `vulkan1.2`; `sm90`, `compute_90`, `9.0` and `vulkan` (1.2) are read too.
+/// Written `sm_90a`, `vulkan1.2`, `spirv64` or `dg2`; `sm90`, `compute_90`, `9.0` and `vulkan` (1.2) are read too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Target {
@@ -113,6 +120,10 @@ pub enum Target {
     Cuda(Sm),
     /// The first Vulkan version that takes the image.
     Vulkan(Version),
+    /// Any Level Zero device: SPIR-V of the Kernel dialect.
+    Spirv64,
+    /// One family of Intel GPUs.
+    Intel(Intel),
 }
 
 impl Target {
@@ -121,6 +132,7 @@ impl Target {
         match self {
             Self::Cuda(_) => Backend::Cuda,
             Self::Vulkan(_) => Backend::Vulkan,
+            Self::Spirv64 | Self::Intel(_) => Backend::LevelZero,
         }
     }
 }
@@ -137,6 +149,8 @@ impl fmt::Display for Target {
                 format!("sm_{}{}{suffix}", capability.major, capability.minor)
             }
             Self::Vulkan(version) => format!("vulkan{version}"),
+            Self::Spirv64 => "spirv64".into(),
+            Self::Intel(product) => product.to_string(),
         })
     }
 }
@@ -146,12 +160,21 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         parse_target(&text.trim().to_ascii_lowercase()).ok_or_else(|| {
-            SyntaxError::new(0, format!("`{text}` is not a target such as sm_80, sm_90a or vulkan1.2"))
+            SyntaxError::new(
+                0,
+                format!("`{text}` is not a target such as sm_80, sm_90a, vulkan1.2, spirv64 or dg2"),
+            )
         })
     }
 }
 
 fn parse_target(text: &str) -> Option<Target> {
+    if ["spirv64", "spir64", "level-zero"].contains(&text) {
+        return Some(Target::Spirv64);
+    }
+    if let Some(product) = Intel::parse(text) {
+        return Some(Target::Intel(product));
+    }
     if let Some(version) = text.strip_prefix("vulkan") {
         let version = match version.trim_start_matches(['-', '_']) {
             "" => Version::new(1, 2),
@@ -188,6 +211,10 @@ mod tests {
             ("9.0", "sm_90"),
             ("compute_100f", "sm_100f"),
             ("12.1", "sm_121"),
+            ("ACM_G10", "dg2"),
+            ("intel_29", "tgllp"),
+            ("intel_4000", "intel_4000"),
+            ("level-zero", "spirv64"),
             ("Vulkan", "vulkan1.2"),
             ("vulkan-1.3", "vulkan1.3"),
         ];

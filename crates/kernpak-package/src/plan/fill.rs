@@ -194,7 +194,9 @@ impl Binder<'_> {
             _ => None,
         }
         .unwrap_or_else(|| self.kernel.params[param].ty.clone());
-        let agrees = !matches!(self.slot.place, Place::Storage { .. }) && ty.unify(&self.slot.ty).is_some();
+        // A size of local memory is held to a limit, so it is never just copied.
+        let agrees = !matches!(self.slot.place, Place::Storage { .. } | Place::Local)
+            && ty.unify(&self.slot.ty).is_some();
         match input {
             Input::Buffer(_) => self.buffer(param, false),
             Input::Scalar { value, .. } | Input::Generic { value, .. } if agrees => {

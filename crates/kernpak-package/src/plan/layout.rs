@@ -46,7 +46,9 @@ impl ArgumentLayout {
             let bytes = u64::from(slot.ty.bytes());
             let position = match slot.place {
                 // The driver takes each parameter by its own pointer, so this packing is only ours.
-                Place::Parameter => direct.next_multiple_of(1 << bytes.trailing_zeros().min(3)),
+                Place::Parameter | Place::Local => {
+                    direct.next_multiple_of(1 << bytes.trailing_zeros().min(3))
+                }
                 Place::Push { offset } | Place::Uniform { offset, .. } => offset.into(),
                 Place::Storage { set, binding, .. } => {
                     layout.positions.push(layout.descriptors.len());

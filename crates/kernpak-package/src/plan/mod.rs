@@ -17,6 +17,7 @@ pub use crate::choice::Usable;
 pub use crate::expr::{
     BufferRegisters, Condition, Element, Fault, Program, Register, Registers, Sort, Tape, Test,
 };
+pub use crate::interface::{Interface, Routine};
 pub use cases::{KernelPlan, Setting};
 pub use fill::{Fill, Filling};
 pub use formula::Formula;

@@ -6,7 +6,7 @@ use super::names::{Context, Stage};
 use super::{ArgumentLayout, Checked, Fill, Filling, Formula, Input, Setting, fail};
 use crate::contract::Part;
 use crate::expr::{Expr, Sort};
-use crate::model::{Backend, DType, Entry, Format, Grid, Kernel, Place, Type, Variant};
+use crate::model::{Backend, DType, Entry, Grid, Kernel, Place, Type, Variant};
 
 const AXES: [char; 3] = ['x', 'y', 'z'];
 
@@ -106,18 +106,21 @@ pub(super) fn check_back_end(variant: &Variant) -> Checked {
     let Some(backend) = variant.code.first().map(|code| code.target.backend()) else {
         return fail(Part::Whole, "it has no code");
     };
-    let is_cuda = backend == Backend::Cuda;
-    for code in &variant.code {
-        if code.target.backend() != backend || (code.format == Format::Spirv) == is_cuda {
-            return fail(Part::Whole, "its images are for different back ends; give each its own variant");
-        }
-        if !is_cuda && code.entry.block.is_none() {
-            return fail(Part::Whole, "its shader has no work-group size");
-        }
+    let (is_cuda, is_vulkan) = (backend == Backend::Cuda, backend == Backend::Vulkan);
+    if variant.all_code().any(|code| code.target.backend() != backend || !code.format.suits(code.target)) {
+        return fail(Part::Whole, "its images are for different back ends; give each its own variant");
+    }
+    if is_vulkan && variant.code.iter().any(|code| code.entry.block.is_none()) {
+        return fail(Part::Whole, "its shader has no work-group size");
     }
     for (index, slot) in variant.slots.iter().enumerate() {
-        let is_storage = matches!(slot.place, Place::Storage { .. });
-        if (slot.place == Place::Parameter) != is_cuda || is_storage && !matches!(slot.ty, Type::Buffer(_)) {
+        let is_possible = match slot.place {
+            Place::Parameter => !is_vulkan,
+            Place::Local => backend == Backend::LevelZero && slot.ty == Type::Scalar(DType::U32),
+            Place::Storage { .. } => is_vulkan && matches!(slot.ty, Type::Buffer(_)),
+            Place::Uniform { .. } | Place::Push { .. } => is_vulkan,
+        };
+        if !is_possible {
             return fail(Part::Whole, format!("slot {index} is not one that {backend} code can have"));
         }
     }
@@ -128,7 +131,7 @@ pub(super) fn check_back_end(variant: &Variant) -> Checked {
             "dynamic shared memory",
         ),
         (variant.cluster.is_some(), Part::Cluster(0), "clusters"),
-        (variant.cooperative, Part::Cooperative, "cooperative launch"),
+        (variant.cooperative && is_vulkan, Part::Cooperative, "cooperative launch"),
         (variant.dependent, Part::Dependent, "dependent launch"),
     ];
     if let Some((_, part, what)) = cuda_only.into_iter().find(|(used, ..)| *used && !is_cuda) {
@@ -168,7 +171,7 @@ fn compile_axes(
 fn compile_constants(variant: &Variant, scope: Context<'_>) -> Checked<Vec<(u32, DType, Formula)>> {
     let mut constants = Vec::new();
     for (&id, expr) in &variant.spec {
-        let mut declared = variant.code.iter().flat_map(|code| &code.entry.spec_constants);
+        let mut declared = variant.all_code().flat_map(|code| &code.entry.spec_constants);
         let Some(dtype) = declared.find(|constant| constant.id == id).map(|constant| constant.dtype) else {
             return fail(Part::Spec(id), format!("the code has no specialization constant {id}"));
         };
@@ -230,17 +233,15 @@ fn check_geometry(variant: &Variant, entry: &Entry) -> Checked {
             }
         }
     }
-    let threads =
-        (0..3).try_fold(1_i64, |threads, axis| Some(threads.saturating_mul(literal(&variant.block, axis)?)));
-    if let (Some(threads), Some(most)) = (threads, entry.max_threads)
-        && threads > most.into()
-    {
+    let size = |axis| literal(&variant.block, axis).map_or(1, |size| u32::try_from(size).unwrap_or(u32::MAX));
+    entry.allows([0, 1, 2].map(size)).or_else(|problem| fail(Part::Block(0), problem))?;
+    if let Some((ours, theirs)) = variant.subgroup_size.zip(entry.subgroup_size).filter(|(a, b)| a != b) {
         return fail(
-            Part::Block(0),
-            format!("block has {threads} threads, but the code allows at most {most}"),
+            Part::SubgroupSize,
+            format!("subgroup_size is {ours}, but the code was compiled for {theirs}"),
         );
     }
-    if variant.grid.is_some() && variant.block.is_none() && entry.block.is_none() {
+    if matches!(variant.grid, Some(Grid::Groups(_))) && variant.block.is_none() && entry.block.is_none() {
         return fail(
             Part::Whole,
             "the code does not fix its work-group size, so give one, as in `block = [256]`",

@@ -72,7 +72,7 @@ fn geometry_must_agree_with_the_code() {
         "block has 512 threads, but the code allows at most 256"
     );
     assert_eq!(
-        edited("sm_90", |v| v.grid = Some(Grid::Threads(parsed(&["n"])))),
+        edited("sm_90", |v| v.grid = Some(Grid::Groups(parsed(&["n"])))),
         "the code does not fix its work-group size, so give one, as in `block = [256]`"
     );
     assert_eq!(

@@ -7,6 +7,7 @@
 //! - a [`Dispatch`] is laid out for its function, and within the device's and function's limits;
 //! - the code in an image keeps its contract, as the caller of the `unsafe` load has vouched.
 
+mod code;
 pub mod cuda;
 pub mod vulkan;
 
@@ -16,11 +17,13 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kernpak_package::plan::ArgumentLayout;
-use kernpak_package::{Backend, Code, Fit, Format, TensorMap, Variant};
+use kernpak_package::{Backend, TensorMap};
 
 use crate::layout::Layout;
 use crate::{DeviceInfo, Error, OpenOptions, Result};
+pub(crate) use code::{
+    Compiler, Constant, Function, FunctionRequest, Image, Job, LoadError, Resources, Store, Unit,
+};
 
 /// Who destroys a raw handle that is given to kernpak.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,7 +55,7 @@ pub(crate) fn connect(backend: Backend, options: &OpenOptions) -> Result<Box<dyn
 }
 
 /// One open device.
-pub(crate) trait Driver: Any + Send + Sync {
+pub(crate) trait Driver: Compiler + Any + Send + Sync {
     /// Equal for two drivers exactly when they can use each other's memory and streams.
     fn identity(&self) -> (usize, u64);
 
@@ -64,47 +67,12 @@ pub(crate) trait Driver: Any + Send + Sync {
 
     fn create_queue(&self) -> Result<Box<dyn Queue>>;
 
-    fn load_image(&self, image: Vec<u8>, format: Format) -> Result<Arc<dyn Image>, LoadError>;
-
     /// Waits for all work on the device, whoever enqueued it.
     fn synchronize(&self) -> Result<()>;
 
     fn encode_tensor_map(&self, _request: &TensorMapRequest<'_>) -> Result<[u8; 128]> {
         Err(Error::unsupported("this back end has no tensor maps"))
     }
-}
-
-/// Device code that a driver has accepted.
-pub(crate) trait Image: Send + Sync {
-    fn function(self: Arc<Self>, request: &FunctionRequest<'_>) -> Result<Arc<dyn Function>, LoadError>;
-}
-
-pub(crate) enum LoadError {
-    /// The driver will never take this code, so another variant should be tried.
-    Refused(String),
-    /// Something went wrong that is no fault of the code.
-    Failed(Error),
-}
-
-impl From<Error> for LoadError {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-pub(crate) struct FunctionRequest<'a> {
-    pub variant: &'a Variant,
-    pub code: &'a Code,
-    pub fit: &'a Fit,
-    pub layout: &'a ArgumentLayout,
-}
-
-/// An entry point that is ready to launch.
-pub(crate) trait Function: Any + Send + Sync {
-    /// The most threads in a work-group, given the registers that it uses.
-    fn max_threads(&self) -> u32;
-
-    fn static_shared_bytes(&self) -> u64;
 }
 
 /// Work that runs in the order in which it is enqueued.
@@ -245,7 +213,7 @@ pub(crate) struct Dispatch {
     pub cluster: [u32; 3],
     /// Whether it may start before the launch ahead of it has ended.
     pub dependent: bool,
-    /// The slots' values, as the function's [`ArgumentLayout`] places them.
+    /// The slots' values, as the function's layout places them.
     pub bytes: Vec<u8>,
     /// The storage buffers, in slot order.
     pub storage: Vec<Span>,

@@ -1,24 +1,26 @@
 //! One case of a variant that suits a device, and its code once that is built.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use kernpak_package::plan::{Condition, Formula, Registers, Test, Usable, VariantPlan};
 use kernpak_package::{Backend, Effects, Fit};
 
+use super::bounds::Bounds;
 use super::call::Call;
 use super::fill::{Destination, Slots};
 use super::geometry::Given;
 use super::misfit::{Misfit, Problem, Stop};
 use super::pattern::Pattern;
-use super::recipe::{Bounds, Recipe};
+use super::recipe::Recipe;
 use super::sieve::Sieve;
 use super::{Frame, Geometry, Plan};
-use crate::backend::{Function, FunctionRequest, LoadError};
+use crate::Result;
+use crate::backend::{Function, FunctionRequest, Image, LoadError};
 use crate::order::Resource;
-use crate::{Result, lock};
+use crate::site::Made;
 
 /// What a variant's cases have built, by image and fit. Those that differ only in type share it.
-pub(super) type Functions = Arc<Mutex<Vec<(usize, Fit, Arc<dyn Function>)>>>;
+pub(super) type Functions = Arc<Made<(usize, Fit), Arc<dyn Function>>>;
 
 pub(super) struct Candidate {
     /// The guards that its sieve leaves: those that need no interpreter, and the others.
@@ -32,7 +34,6 @@ pub(super) struct Candidate {
     pub index: usize,
     /// The images that suit the device, best first, by position in the variant.
     images: Vec<(usize, Fit)>,
-    /// Locked while building.
     functions: Functions,
 }
 
@@ -53,13 +54,15 @@ pub(super) struct Built {
     pub patterns: Box<[Pattern]>,
     /// The position of its code in the variant.
     pub image: usize,
+    pub loaded: Arc<dyn Image>,
+    pub fit: Fit,
     pub dependent: bool,
     touches_anything: bool,
     /// For a launch that takes all its sizes from the contract.
     recipe: Recipe,
     /// For each choice of sizes that a caller gives, made when it is first needed.
     given_recipes: [OnceLock<Box<Recipe>>; Given::COUNT],
-    bounds: Bounds,
+    pub bounds: Bounds,
 }
 
 impl Candidate {
@@ -134,22 +137,21 @@ impl Candidate {
         Ok(built)
     }
 
+    /// What came of building it, if that has been tried.
+    pub fn outcome(&self) -> Option<Result<&Built, &str>> {
+        self.built().map(Ok).or_else(|| Some(Err(self.refusal.get()?.as_str())))
+    }
+
     /// Builds the first image that the driver takes. A failure that is not a refusal is not remembered.
     #[cold]
     pub fn build(&self, plan: &Plan) -> Result<Result<&Built, &str>> {
-        let outcome =
-            || self.built.get().map(|built| Ok(&**built)).or_else(|| Some(Err(self.refusal.get()?.as_str())));
-        if let Some(outcome) = outcome() {
-            return Ok(outcome);
-        }
-        let mut functions = lock(&self.functions);
-        if let Some(outcome) = outcome() {
+        if let Some(outcome) = self.outcome() {
             return Ok(outcome);
         }
         let variant = &plan.kernel.variants[self.index];
         let mut refusals = Vec::new();
         for (position, fit) in &self.images {
-            match self.build_image(*position, fit, plan, &mut functions) {
+            match self.build_image(*position, fit, plan) {
                 Ok(built) => return Ok(Ok(self.built.get_or_init(|| built.into()))),
                 Err(LoadError::Failed(error)) => return Err(error),
                 Err(LoadError::Refused(reason)) => {
@@ -166,20 +168,13 @@ impl Candidate {
         image: usize,
         fit: &Fit,
         Plan { kernel, subject, site, .. }: &Plan,
-        functions: &mut Vec<(usize, Fit, Arc<dyn Function>)>,
     ) -> Result<Built, LoadError> {
-        let (variant, device) = (&kernel.variants[self.index], &site.device);
+        let (variant, device) = (&kernel.variants[self.index], &site.builder.device);
         let (code, limits) = (&variant.code[image], &device.info().profile.limits);
-        let function =
-            match functions.iter().find(|(known, known_fit, _)| *known == image && known_fit == fit) {
-                Some((.., function)) => Arc::clone(function),
-                None => {
-                    let request = FunctionRequest { variant, code, fit, layout: &self.plan.layout };
-                    let function = site.image(code)?.function(&request)?;
-                    functions.push((image, fit.clone(), Arc::clone(&function)));
-                    function
-                }
-            };
+        let loaded = site.image(variant, code, fit)?;
+        let request =
+            FunctionRequest { variant, code, fit, layout: &self.plan.layout, cache: &site.builder.cache };
+        let function = self.functions.get((image, fit.clone()), || Arc::clone(&loaded).function(&request))?;
         let slots = Slots::new(variant, &self.plan, limits);
         let routes = slots.routes(&subject.scope.inputs);
         let bounds = Bounds::new(&*function, &code.entry, fit, limits, device.backend() == Backend::Cuda);
@@ -198,6 +193,8 @@ impl Candidate {
                 .collect(),
             routes,
             image,
+            loaded,
+            fit: fit.clone(),
             slots,
             bounds,
         })

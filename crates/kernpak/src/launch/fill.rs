@@ -60,6 +60,8 @@ pub(super) struct Slots {
     /// The positions of the other steps.
     other_steps: Vec<usize>,
     pub scratch: Vec<ScratchSlot>,
+    /// The registers that hold the size of each argument in local memory.
+    pub local_sizes: Vec<Register>,
     storage_count: usize,
     total_bytes: usize,
     computed: Vec<(Formula, Register, Computed)>,
@@ -75,6 +77,7 @@ impl Slots {
             wide_copies: Vec::new(),
             other_steps: Vec::new(),
             scratch: Vec::new(),
+            local_sizes: Vec::new(),
             storage_count: 0,
             total_bytes: plan.layout.total_bytes,
             computed: Vec::new(),
@@ -99,6 +102,7 @@ impl Slots {
                 Step::Copy(register) => Some(register),
                 _ => None,
             };
+            slots.local_sizes.extend(copied.filter(|_| variant.slots[slot].place == Place::Local));
             match (copied, destination.cell(4), destination.cell(8)) {
                 (Some(register), Some(cell), _) => slots.narrow_copies.push((register, cell)),
                 (Some(register), _, Some(cell)) => slots.wide_copies.push((register, cell)),

@@ -24,7 +24,8 @@ impl Geometry {
         Self { grid: Some((pad(groups), false)), ..self }
     }
 
-    /// The grid in threads, on one to three axes, rounded up to whole work-groups.
+    /// The grid in threads, on one to three axes, rounded up to whole work-groups. If nothing
+    /// gives their size, one is chosen that divides the grid.
     #[must_use]
     pub fn threads<const N: usize>(self, threads: [u64; N]) -> Self {
         Self { grid: Some((pad(threads), true)), ..self }
@@ -68,7 +69,7 @@ impl Geometry {
     }
 }
 
-fn pad<const N: usize>(sizes: [u64; N]) -> [i64; 3] {
+pub(crate) fn pad<const N: usize>(sizes: [u64; N]) -> [i64; 3] {
     const { assert!(N >= 1 && N <= 3, "a size has one to three axes") };
     std::array::from_fn(|axis| sizes.get(axis).map_or(1, |size| i64::try_from(*size).unwrap_or(i64::MAX)))
 }

@@ -160,7 +160,10 @@ impl Misfit<'_> {
                     AXES[axis]
                 )
             }
-            Self::Shared { .. } if call.device.backend() != Backend::Cuda => {
+            Self::Shared { bytes, .. }
+                if call.device.backend() != Backend::Cuda
+                    && bytes as u64 <= call.device.info().profile.limits.shared_bytes =>
+            {
                 format!("{} has no dynamic shared memory", call.device.backend())
             }
             Self::Shared { bytes, most } => {

@@ -6,6 +6,7 @@
 
 mod args;
 mod bind;
+mod bounds;
 mod call;
 mod candidate;
 mod explain;
@@ -14,6 +15,8 @@ mod geometry;
 mod misfit;
 mod pattern;
 mod plan;
+mod preload;
+mod query;
 mod recipe;
 mod refusal;
 mod repeat;
@@ -28,7 +31,10 @@ pub use args::{Arg, Args};
 pub(crate) use call::signature_text;
 pub use explain::Explanation;
 pub use geometry::Geometry;
+pub(crate) use geometry::pad;
 pub(crate) use plan::{Plan, require_fit};
+pub(crate) use preload::preload;
+pub use query::KernelInfo;
 
 /// The working memory of a stream's launches. It only ever grows.
 #[derive(Default)]

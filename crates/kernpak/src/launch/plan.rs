@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernpak_package::plan::{BufferInput, Input, Setting, Usable, Wanted};
+use kernpak_package::plan::{BufferInput, Input, Usable, Wanted};
 use kernpak_package::{Choice, Kernel};
 
 use super::call::Call;
@@ -12,10 +12,10 @@ use super::repeat::{Lookup, Prepared};
 use super::sieve::{self, Sieve};
 use super::signature::Signature;
 use super::subject::Subject;
-use super::{Arg, Frame, Geometry, explain, scratch};
+use super::{Arg, Frame, Geometry, scratch};
 use crate::backend::{Queue, Span, Touch};
-use crate::module::Site;
 use crate::order::{LaneGuard, LaneState, Stamp, Use};
+use crate::site::Site;
 use crate::{Buffer, Device, DeviceInfo, Error, Result, Stream};
 
 pub(crate) struct Plan {
@@ -44,7 +44,7 @@ pub(crate) fn require_fit(kernel: &Kernel, choice: &Choice, info: &DeviceInfo) -
 
 impl Plan {
     pub fn new(kernel: &Arc<Kernel>, site: &Arc<Site>) -> Result<Self> {
-        let info = site.device.info();
+        let info = site.builder.device.info();
         let (choice, scope, usable) = Choice::with_plans(kernel, &info.profile)?;
         require_fit(kernel, &choice, info)?;
         let labels: Vec<String> = choice.ambiguous(kernel).into_iter().map(String::from).collect();
@@ -63,8 +63,11 @@ impl Plan {
             matches!(scope.inputs[*param], Input::Buffer(_)) && kernel.params[*param].is_optional()
         };
         let optional_buffers = (0..scope.inputs.len()).filter(is_optional_buffer).collect();
-        let subject =
-            Subject::new(&site.device, scope, usable.into_iter().enumerate().map(candidate).collect());
+        let subject = Subject::new(
+            &site.builder.device,
+            scope,
+            usable.into_iter().enumerate().map(candidate).collect(),
+        );
         let gap = find_gap(kernel, &subject);
         Ok(Self {
             subject,
@@ -80,28 +83,6 @@ impl Plan {
     #[inline]
     pub fn device(&self) -> &Device {
         &self.subject.device
-    }
-
-    pub fn preload(&self) -> Result<()> {
-        let mut refusals = Vec::new();
-        for candidate in &self.subject.candidates {
-            if let Err(reason) = candidate.build(self)? {
-                let case = match &candidate.plan.settings[..] {
-                    [] => String::new(),
-                    settings => format!("with {}, ", Setting::describe(settings)),
-                };
-                refusals.push((self.label(candidate), case + reason));
-            }
-        }
-        if refusals.len() < self.subject.candidates.len() {
-            return Ok(());
-        }
-        let device = self.device().info().profile.to_string();
-        Err(Error::NoVariant {
-            kernel: self.kernel.name.clone(),
-            device,
-            rejected: explain::table(&refusals),
-        })
     }
 
     pub fn variant_for(&self, stream: &Stream, given: &Geometry, args: &[Arg<'_>]) -> Result<usize> {

@@ -1,65 +1,18 @@
 //! The arithmetic of a launch as one tape: its sizes and computed slots, each held to its limits.
 
+use kernpak_package::DType;
 use kernpak_package::plan::{
-    BLOCK, CLUSTER, Fault, Formula, GRID, Register, Registers, SHARED, Tape, VariantPlan, volume,
+    BLOCK, CLUSTER, Fault, Formula, GRID, Register, Registers, SHARED, Tape, VariantPlan,
 };
-use kernpak_package::{DType, Entry, Fit, Limits};
 
+use super::bounds::Bounds;
 use super::fill::Slots;
 use super::geometry::{Geometry, Given};
 use super::misfit::{Misfit, Problem, Stop};
-use crate::backend::{Dispatch, Function};
+use crate::backend::Dispatch;
 
 /// For a check's intermediate value. The slots have the registers after it.
 pub(super) const SPARE: Register = Register::FIRST_UNUSED;
-
-/// What limits the launches of one built function.
-pub(super) struct Bounds {
-    /// The contract's block, where it is the same for every call.
-    block: Option<[u32; 3]>,
-    /// Whether the code runs with no other block.
-    block_is_built_in: bool,
-    cluster: Option<[u32; 3]>,
-    max_threads: u32,
-    static_shared_bytes: u64,
-    /// The most dynamic shared memory.
-    spare_shared_bytes: u64,
-    limits: Limits,
-}
-
-impl Bounds {
-    /// Fails if what the driver made of the code cannot run at the contract's size.
-    pub fn new(
-        function: &dyn Function,
-        entry: &Entry,
-        fit: &Fit,
-        limits: &Limits,
-        dynamic_shared: bool,
-    ) -> Result<Self, String> {
-        let (max_threads, static_shared_bytes) = (function.max_threads(), function.static_shared_bytes());
-        let threads = fit.block.map_or(0, volume);
-        if threads > max_threads.into() {
-            return Err(format!(
-                "needs {threads} threads in a block; as built, the code allows {max_threads}"
-            ));
-        }
-        let spare = limits.shared_bytes.checked_sub(static_shared_bytes).ok_or_else(|| {
-            format!(
-                "needs {static_shared_bytes} bytes of shared memory; the device has {}",
-                limits.shared_bytes
-            )
-        })?;
-        Ok(Self {
-            block: fit.block,
-            block_is_built_in: entry.block.is_some(),
-            cluster: entry.cluster,
-            max_threads,
-            static_shared_bytes,
-            spare_shared_bytes: if dynamic_shared { spare } else { 0 },
-            limits: limits.clone(),
-        })
-    }
-}
 
 /// What it means that a step of the tape failed.
 #[derive(Debug, Clone)]
@@ -116,6 +69,7 @@ impl Recipe {
         recipe.shared(plan, bounds, given);
         recipe.cluster(plan, bounds);
         slots.record(&mut recipe.tape);
+        recipe.local_arguments(slots, bounds);
         recipe
     }
 
@@ -200,6 +154,9 @@ impl Recipe {
         }
         match fixed_block {
             Some(block) => _ = self.fixed_axes(BLOCK, block),
+            None if in_threads && !given.block && plan.block.is_none() => {
+                bounds.record_choice(&mut self.tape, Reason::Missing("block size"));
+            }
             None => self.variable_block(plan, bounds, given),
         }
         for (axis, most, reason) in undivided {
@@ -263,6 +220,15 @@ impl Recipe {
                 spare as i64,
                 Reason::Shared { formula: formula.cloned(), fixed, spare },
             );
+        }
+    }
+
+    fn local_arguments(&mut self, slots: &Slots, bounds: &Bounds) {
+        let (fixed, spare) = (bounds.static_shared_bytes, bounds.spare_local_bytes);
+        for size in &slots.local_sizes {
+            let reason = Reason::Shared { formula: None, fixed, spare };
+            self.tape.add(SHARED, *size, reason.clone());
+            self.tape.require_natural(SHARED, spare as i64, reason);
         }
     }
 

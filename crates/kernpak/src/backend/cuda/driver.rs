@@ -10,8 +10,10 @@ use super::api::{Code, Handle, TensorMapBytes, call, raw_call};
 use super::context::Context;
 use super::function::{Abilities, Module};
 use super::queue::CudaQueue;
-use crate::backend::{Driver, HostMemory, Image, LoadError, Memory, Queue, Span, TensorMapRequest};
-use crate::{DeviceInfo, Error, Result};
+use crate::backend::{
+    Compiler, Driver, HostMemory, Image, Job, LoadError, Memory, Queue, Span, TensorMapRequest,
+};
+use crate::{DeviceInfo, Error, Log, Result};
 
 pub(super) struct CudaDriver {
     pub context: Arc<Context>,
@@ -64,6 +66,29 @@ impl CudaDriver {
     }
 }
 
+impl Compiler for CudaDriver {
+    fn fingerprint(&self, _: &Job<'_>) -> Option<String> {
+        None
+    }
+
+    fn build(&self, job: &Job<'_>, log: &mut Log) -> Result<Arc<dyn Image>, LoadError> {
+        let [unit] = job.units else {
+            return Err(Error::unsupported("CUDA code cannot be linked yet").into());
+        };
+        Ok(Arc::new(Module::load(
+            &self.context,
+            self.abilities,
+            unit.bytes()?.into_owned(),
+            unit.format,
+            log,
+        )?))
+    }
+
+    fn load_binary(&self, binary: &[u8], log: &mut Log) -> Result<Arc<dyn Image>, LoadError> {
+        Ok(Arc::new(Module::load(&self.context, self.abilities, binary.into(), Format::Cubin, log)?))
+    }
+}
+
 impl Driver for CudaDriver {
     fn identity(&self) -> (usize, u64) {
         (self.context.api.cuInit.get().map_or(0, |init| init as usize), self.context.handle.0 as u64)
@@ -97,10 +122,6 @@ impl Driver for CudaDriver {
 
     fn create_queue(&self) -> Result<Box<dyn Queue>> {
         Ok(Box::new(CudaQueue::create(&self.context)?))
-    }
-
-    fn load_image(&self, image: Vec<u8>, format: Format) -> Result<Arc<dyn Image>, LoadError> {
-        Ok(Arc::new(Module::load(&self.context, self.abilities, image, format)?))
     }
 
     fn synchronize(&self) -> Result<()> {

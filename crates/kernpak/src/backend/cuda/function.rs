@@ -36,6 +36,7 @@ impl Module {
         abilities: Abilities,
         mut image: Vec<u8>,
         format: Format,
+        said: &mut crate::Log,
     ) -> Result<Self, LoadError> {
         if format == Format::Ptx {
             // The driver's assembler knows no byte-order mark, and wants a C string.
@@ -61,15 +62,15 @@ impl Module {
             )
         })?;
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-        check_code(&context.api, "cuModuleLoadDataEx", code, log.trim())?;
+        said.errors += log.trim();
+        check_code(&context.api, "cuModuleLoadDataEx", code)?;
         Ok(Self { context: Arc::clone(context), handle, abilities })
     }
 }
 
-fn check_code(api: &Api, call: &'static str, code: Code, log: &str) -> Result<(), LoadError> {
+fn check_code(api: &Api, call: &'static str, code: Code) -> Result<(), LoadError> {
     if code.refuses_code() {
-        let log = log.lines().map(|line| format!("\n    {line}")).collect::<String>();
-        return Err(LoadError::Refused(format!("the driver refused it with {}{log}", api.describe(code))));
+        return Err(LoadError::Refused(format!("the driver refused it with {}", api.describe(code))));
     }
     Ok(api.check(call, code)?)
 }
@@ -81,6 +82,10 @@ impl Drop for Module {
 }
 
 impl Image for Module {
+    fn binary(&self) -> Result<Vec<u8>> {
+        Err(Error::unsupported("the module keeps no binary"))
+    }
+
     fn function(self: Arc<Self>, request: &FunctionRequest<'_>) -> Result<Arc<dyn Function>, LoadError> {
         let (variant, api) = (request.variant, &self.context.api);
         if variant.args.iter().any(|arg| matches!(arg, Binding::TensorMap(_)))
@@ -95,7 +100,7 @@ impl Image for Module {
         let code = self.context.beside_capture(|api| unsafe {
             raw_call!(api, cuModuleGetFunction(&mut handle, self.handle, name.as_ptr()))
         })?;
-        check_code(api, "cuModuleGetFunction", code, "")?;
+        check_code(api, "cuModuleGetFunction", code)?;
         let get = |attribute| {
             let mut value = 0;
             // SAFETY: `handle` lives as long as the module, and `value` is a valid place to write.

@@ -4,16 +4,32 @@ use std::sync::Arc;
 
 use ash::vk::Handle;
 use gpu_allocator::MemoryLocation;
-use kernpak_package::Format;
 
 use super::gpu::Gpu;
 use super::memory::{OwnedBuffer, host_memory};
 use super::pipeline::Shader;
 use super::queue::VulkanQueue;
-use crate::Result;
-use crate::backend::{Driver, HostMemory, Image, LoadError, Memory, Queue};
+use crate::backend::{Compiler, Driver, HostMemory, Image, Job, LoadError, Memory, Queue};
+use crate::{Log, Result};
 
 pub(super) struct VulkanDriver(pub Arc<Gpu>);
+
+impl Compiler for VulkanDriver {
+    fn fingerprint(&self, _: &Job<'_>) -> Option<String> {
+        None
+    }
+
+    fn build(&self, job: &Job<'_>, log: &mut Log) -> Result<Arc<dyn Image>, LoadError> {
+        let [unit] = job.units else {
+            return Err(crate::Error::unsupported("shaders cannot be linked yet").into());
+        };
+        self.load_binary(&unit.bytes()?, log)
+    }
+
+    fn load_binary(&self, binary: &[u8], _: &mut Log) -> Result<Arc<dyn Image>, LoadError> {
+        Ok(Arc::new(Shader { gpu: Arc::clone(&self.0), spirv: binary.into() }))
+    }
+}
 
 impl Driver for VulkanDriver {
     fn identity(&self) -> (usize, u64) {
@@ -35,10 +51,6 @@ impl Driver for VulkanDriver {
 
     fn create_queue(&self) -> Result<Box<dyn Queue>> {
         Ok(Box::new(VulkanQueue::new(&self.0)?))
-    }
-
-    fn load_image(&self, spirv: Vec<u8>, _: Format) -> Result<Arc<dyn Image>, LoadError> {
-        Ok(Arc::new(Shader { gpu: Arc::clone(&self.0), spirv }))
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -53,6 +53,14 @@ pub(super) struct Pipeline {
 }
 
 impl Image for Shader {
+    fn compiles_each_function(&self) -> bool {
+        true
+    }
+
+    fn binary(&self) -> Result<Vec<u8>> {
+        Ok(self.spirv.clone())
+    }
+
     fn function(self: Arc<Self>, request: &FunctionRequest<'_>) -> Result<Arc<dyn Function>, LoadError> {
         let entry = &request.code.entry;
         let checked = kernpak_image::specialize(&self.spirv, &entry.name, &request.fit.constants)

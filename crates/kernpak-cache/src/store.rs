@@ -11,6 +11,8 @@ use crate::{Key, entry, key, private};
 
 /// Other processes can fill the cache again during a trim. Past this many, it is left to the next `put`.
 const MOST_TRIMS: usize = 4;
+/// Removing a file takes milliseconds on some disks, so a trim goes past this many only to get under the cap.
+const ENOUGH_EVICTIONS: usize = 256;
 
 /// The user's folder may be shared or hold anything, so we keep to one of our own in it.
 pub fn path(folder: &Path) -> PathBuf {
@@ -90,14 +92,13 @@ impl Store {
             if total.is_some_and(|total| total <= most) {
                 break;
             }
-            // The spare tenth keeps a full cache from being listed on every `put`.
-            total = Some(self.trim(most - most / 10, &path).inspect_err(|_| self.ledger().forget())?);
+            total = Some(self.trim(most, &path).inspect_err(|_| self.ledger().forget())?);
         }
         Ok(())
     }
 
-    /// Evicts entries other than `newest` until `goal` blocks are left, and gives the ledger's new total.
-    fn trim(&self, goal: u64, newest: &Path) -> io::Result<u64> {
+    /// Evicts entries other than `newest` until `most` blocks or fewer are left, and gives the new total.
+    fn trim(&self, most: u64, newest: &Path) -> io::Result<u64> {
         // If this process dies, its draft tells the next that the ledger is short.
         let mut witness = Draft::new(&self.drafts())?;
         witness.file.write_all(b"trim")?;
@@ -106,8 +107,9 @@ impl Store {
         let mut entries = self.entries()?;
         entries.sort_unstable_by_key(|entry| entry.used);
         let mut total = entries.iter().map(|entry| blocks(entry.bytes)).fold(0, u64::saturating_add);
-        for entry in entries.iter().filter(|entry| entry.path != newest) {
-            if total <= goal {
+        for (evicted, entry) in entries.iter().filter(|entry| entry.path != newest).enumerate() {
+            // The spare room keeps a full cache from being listed on every `put`.
+            if total <= most - most / 10 || total <= most && evicted >= ENOUGH_EVICTIONS {
                 break;
             }
             if entry.remove().is_ok() {

@@ -55,6 +55,16 @@ fn a_full_cache_is_listed_once_for_each_tenth_that_is_put() {
 }
 
 #[test]
+fn a_large_cache_evicts_in_batches_unless_the_cap_needs_more() {
+    let (_folder, cache) = fresh();
+    let cache = cache.with_limit(3000 * BLOCK);
+    (0..=3000).for_each(|number| cache.put(&key(number), b"code"));
+    assert_eq!(count(&cache), 3001 - 256);
+    cache.clone().with_limit(2000 * BLOCK).put(&key(0), b"code");
+    assert_eq!(count(&cache), 2000);
+}
+
+#[test]
 fn files_that_are_not_ours_outlive_eviction_and_clearing() {
     let (folder, cache) = fresh();
     let cache = cache.with_limit(2 * BLOCK);

@@ -58,5 +58,5 @@ fn set_mode(path: impl AsRef<Path>, mode: u32) {
 
 /// Gets past the harness's capture of output.
 fn skip(reason: &str) {
-    writeln!(io::stderr(), "skipped {}, since {reason}", thread::current().name().unwrap()).unwrap();
+    _ = writeln!(io::stderr(), "skipped {}, since {reason}", thread::current().name().unwrap());
 }

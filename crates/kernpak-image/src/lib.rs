@@ -36,6 +36,14 @@ pub use image::{Compilation, EntryPoint, Image, Refused, Specialized};
 pub use kind::{Kind, sniff};
 pub use spirv::specialize;
 
+/// The parts of the readers that `kernpak-link` builds on. They may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::ptx::constant::{Constant, constants};
+    pub use crate::ptx::tokens::{Tokens, is_name};
+    pub use crate::spirv::raw::{Raw, check_vulkan, split, words};
+}
+
 /// Every compilation in a file of any [`Kind`].
 ///
 /// A bare image or a fatbin is one compilation. Concatenated fatbins, and those that a host file

@@ -1,8 +1,9 @@
 //! Reads PTX: its header, the declarations of its kernels, and what those refer to.
 
 mod body;
+pub(crate) mod constant;
 mod escape;
-mod tokens;
+pub(crate) mod tokens;
 mod variable;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -11,7 +12,7 @@ use kernpak_package::{Entry, Format, Target, Type, Version};
 
 use self::body::Body;
 use self::tokens::{Tokens, is_name};
-use self::variable::{parameter, skip_parentheses, variables};
+use self::variable::{Variable, parameter, skip_parentheses, variables};
 use crate::{Error, Image, Kind, Refused, cuda};
 
 /// Whether `bytes` start as PTX must.
@@ -25,11 +26,8 @@ pub(crate) fn without_padding(text: &[u8]) -> &[u8] {
 }
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
-    let mut tokens = Tokens::new(bytes);
-    tokens.expect(".version")?;
-    let isa: Version = tokens.parse("a version such as 8.0", |token| token.parse().ok())?;
-    let target = target(&mut tokens)?;
-    let mut module = Module::parse(&mut tokens)?;
+    let (isa, target, mut module) = parse(bytes)?;
+    let spec_constants = constant::listed(bytes, &module)?;
 
     let (mut entries, mut refused) = (Vec::new(), Vec::new());
     for Kernel { mut entry, params } in std::mem::take(&mut module.kernels) {
@@ -40,6 +38,7 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
         }
         let (shared_bytes, reaches_out) = module.footprint(&entry.name);
         entry.needs.shared_bytes = shared_bytes;
+        entry.spec_constants.clone_from(&spec_constants);
         entry.needs.isa = Some(isa);
         entry.needs.driver = first_driver(isa);
         entries.push(cuda::entry_point(
@@ -51,6 +50,14 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
     let imports =
         module.external.iter().filter(|name| module.is_import(name)).map(|&name| name.into()).collect();
     Ok(Image { imports, refused, ..Image::new(bytes, Format::Ptx, target, entries) })
+}
+
+fn parse(bytes: &[u8]) -> Result<(Version, Target, Module<'_>), Error> {
+    let mut tokens = Tokens::new(bytes);
+    tokens.expect(".version")?;
+    let isa: Version = tokens.parse("a version such as 8.0", |token| token.parse().ok())?;
+    let target = target(&mut tokens)?;
+    Ok((isa, target, Module::parse(&mut tokens)?))
 }
 
 /// The first CUDA release that takes this PTX version, or none if every 64-bit driver does.
@@ -97,6 +104,8 @@ struct Module<'a> {
     escapes: HashSet<&'a str>,
     external: BTreeSet<&'a str>,
     defined: HashSet<&'a str>,
+    /// The variables in constant memory, and whether each is external.
+    constants: Vec<(Variable<'a>, bool)>,
 }
 
 impl<'a> Module<'a> {
@@ -159,6 +168,7 @@ impl<'a> Module<'a> {
             } else {
                 self.defined.insert(variable.name);
             }
+            self.constants.extend((space == ".const").then_some((variable, is_external)));
         }
         Ok(())
     }

@@ -1,13 +1,14 @@
 //! Splits PTX into tokens.
 
 use std::fmt::Display;
+use std::ops::Range;
 
 use crate::{Error, Kind};
 
 /// A cursor over directives (`.param`), words (`ld.global.f32`, `%r1`, `8.0`), strings and single
 /// punctuation marks. The end of the text is the empty token.
 #[derive(Clone)]
-pub(super) struct Tokens<'a> {
+pub struct Tokens<'a> {
     text: &'a [u8],
     /// Where the token that `next` last returned starts and ends.
     start: usize,
@@ -15,12 +16,15 @@ pub(super) struct Tokens<'a> {
 }
 
 impl<'a> Tokens<'a> {
-    pub(super) fn new(text: &'a [u8]) -> Self {
+    /// Starts before the first token.
+    pub fn new(text: &'a [u8]) -> Self {
         let start = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
         Self { text: super::without_padding(text), start, end: start }
     }
 
-    pub(super) fn next(&mut self) -> Result<&'a str, Error> {
+    /// Moves on by one token.
+    #[expect(clippy::should_implement_trait, reason = "the end is a token too")]
+    pub fn next(&mut self) -> Result<&'a str, Error> {
         self.skip_blanks()?;
         let rest = &self.text[self.start..];
         let run = |more: fn(u8) -> bool| 1 + rest[1..].iter().take_while(|&&byte| more(byte)).count();
@@ -41,18 +45,24 @@ impl<'a> Tokens<'a> {
     }
 
     /// The next token, which must exist because `wanted` is still to come.
-    pub(super) fn before(&mut self, wanted: &str) -> Result<&'a str, Error> {
+    pub fn before(&mut self, wanted: &str) -> Result<&'a str, Error> {
         match self.next()? {
             "" => Err(self.unexpected("", wanted)),
             token => Ok(token),
         }
     }
 
+    /// Where the token that `next` last returned lies in the text.
+    pub fn span(&self) -> Range<usize> {
+        self.start..self.end
+    }
+
     pub(super) fn peek(&self) -> Result<&'a str, Error> {
         self.clone().next()
     }
 
-    pub(super) fn eat(&mut self, token: &str) -> Result<bool, Error> {
+    /// Moves on only if `token` is next.
+    pub fn eat(&mut self, token: &str) -> Result<bool, Error> {
         Ok(self.peek()? == token && self.next().is_ok())
     }
 
@@ -84,7 +94,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// Passes over the rest of a directive that ends with its line.
-    pub(super) fn skip_line(&mut self) {
+    pub fn skip_line(&mut self) {
         self.end += self.text[self.end..].iter().take_while(|&&byte| byte != b'\n').count();
     }
 
@@ -136,6 +146,6 @@ fn is_word(byte: u8) -> bool {
 }
 
 /// Whether `token` can name a variable, register or function.
-pub(super) fn is_name(token: &str) -> bool {
+pub fn is_name(token: &str) -> bool {
     token.starts_with(|c: char| c.is_ascii_alphabetic() || matches!(c, '_' | '$' | '%'))
 }

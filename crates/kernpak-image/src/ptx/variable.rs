@@ -1,5 +1,7 @@
 //! Declarations of PTX variables and parameters.
 
+use std::ops::Range;
+
 use kernpak_package::{Access, DType, Type};
 
 use super::tokens::{Tokens, is_name};
@@ -56,7 +58,9 @@ impl<'a> Element<'a> {
             name,
             bytes: self.bytes.saturating_mul(count.unwrap_or(1)),
             is_aggregate: count.is_some(),
+            ty: self.ty,
             initializer: None,
+            value_span: tokens.span().end..tokens.span().end,
         })
     }
 }
@@ -90,9 +94,13 @@ pub(super) struct Variable<'a> {
     pub(super) name: &'a str,
     /// Zero for an array of unstated length.
     pub(super) bytes: u64,
-    is_aggregate: bool,
+    pub(super) is_aggregate: bool,
+    /// The element type without its dot.
+    pub(super) ty: &'a str,
     /// The names in its initializer, if it has one.
     pub(super) initializer: Option<Vec<&'a str>>,
+    /// The text between the declarator and the `,` or `;`, which is blank if no value is given.
+    pub(super) value_span: Range<usize>,
 }
 
 /// Reads what follows a state space, through the `;`.
@@ -101,7 +109,9 @@ pub(super) fn variables<'a>(tokens: &mut Tokens<'a>) -> Result<Vec<Variable<'a>>
     let (mut variables, mut last) = (Vec::new(), element.declarator(tokens)?);
     let mut depth = 0_usize;
     loop {
-        match tokens.before("`;`")? {
+        let token = tokens.before("`;`")?;
+        last.value_span.end = tokens.span().start;
+        match token {
             ";" => break,
             "," if depth == 0 => variables.push(std::mem::replace(&mut last, element.declarator(tokens)?)),
             "{" | "(" => depth += 1,

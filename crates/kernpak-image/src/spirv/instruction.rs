@@ -74,7 +74,7 @@ fn visit(pattern: &[u8], mut operands: &[u32], mut on_id: impl FnMut(u32)) -> bo
 }
 
 /// The length of the string that starts `words`; more than there are if it never ends.
-fn string_words(words: &[u32]) -> usize {
+pub(super) fn string_words(words: &[u32]) -> usize {
     1 + words.iter().take_while(|word| !word.to_le_bytes().contains(&0)).count()
 }
 

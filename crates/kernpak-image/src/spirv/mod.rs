@@ -8,6 +8,7 @@ mod grammar;
 mod instruction;
 mod members;
 mod module;
+pub(crate) mod raw;
 mod reach;
 mod sizes;
 mod slots;

@@ -5,29 +5,29 @@ use std::sync::Arc;
 use ash::vk::Handle;
 use gpu_allocator::MemoryLocation;
 
+use super::binary::Binary;
 use super::gpu::Gpu;
 use super::memory::{OwnedBuffer, host_memory};
-use super::pipeline::Shader;
 use super::queue::VulkanQueue;
+use super::shader::Shader;
 use crate::backend::{Compiler, Driver, HostMemory, Image, Job, LoadError, Memory, Queue};
 use crate::{Log, Result};
 
 pub(super) struct VulkanDriver(pub Arc<Gpu>);
 
 impl Compiler for VulkanDriver {
-    fn fingerprint(&self, _: &Job<'_>) -> Option<String> {
-        None
+    /// Pipelines are cached one by one, so this is only for a link.
+    fn fingerprint(&self, job: &Job<'_>) -> Option<String> {
+        (job.units.len() > 1).then(|| "link".into())
     }
 
-    fn build(&self, job: &Job<'_>, log: &mut Log) -> Result<Arc<dyn Image>, LoadError> {
-        let [unit] = job.units else {
-            return Err(crate::Error::unsupported("shaders cannot be linked yet").into());
-        };
-        self.load_binary(&unit.bytes()?, log)
+    fn build(&self, job: &Job<'_>, _: &mut Log) -> Result<Arc<dyn Image>, LoadError> {
+        Ok(Arc::new(Shader::build(&self.0, job)?))
     }
 
     fn load_binary(&self, binary: &[u8], _: &mut Log) -> Result<Arc<dyn Image>, LoadError> {
-        Ok(Arc::new(Shader { gpu: Arc::clone(&self.0), spirv: binary.into() }))
+        let refusal = || LoadError::Refused("this is not a whole binary of a Vulkan program".into());
+        Ok(Arc::new(Shader::new(&self.0, Binary::decode(binary).ok_or_else(refusal)?)))
     }
 }
 

@@ -1,7 +1,9 @@
 //! The Vulkan back end, for Vulkan 1.2 and later.
 
 mod batch;
+mod binary;
 mod bindings;
+mod compiled;
 mod driver;
 mod exit;
 mod features;
@@ -13,6 +15,7 @@ mod platform;
 mod profile;
 mod queue;
 pub mod raw;
+mod shader;
 mod staging;
 mod timeline;
 

@@ -5,18 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ash::vk;
+use kernpak_package::ImageId;
 use kernpak_package::plan::ArgumentLayout;
 
+use super::compiled::with_pipeline_cache;
 use super::gpu::Gpu;
+use super::shader::Shader;
 use super::{exit, failed};
-use crate::Result;
-use crate::backend::{Function, FunctionRequest, Image, LoadError};
-
-/// SPIR-V that no driver has seen yet: it is checked with its constants, for each pipeline.
-pub(super) struct Shader {
-    pub gpu: Arc<Gpu>,
-    pub spirv: Vec<u8>,
-}
+use crate::backend::{Constant, Function, FunctionRequest, LoadError};
+use crate::{DType, Result, lock};
 
 /// What a descriptor is given at each launch.
 pub(super) enum Source {
@@ -52,20 +49,14 @@ pub(super) struct Pipeline {
     shared_bytes: u64,
 }
 
-impl Image for Shader {
-    fn compiles_each_function(&self) -> bool {
-        true
-    }
-
-    fn binary(&self) -> Result<Vec<u8>> {
-        Ok(self.spirv.clone())
-    }
-
-    fn function(self: Arc<Self>, request: &FunctionRequest<'_>) -> Result<Arc<dyn Function>, LoadError> {
-        let entry = &request.code.entry;
-        let checked = kernpak_image::specialize(&self.spirv, &entry.name, &request.fit.constants)
+impl Pipeline {
+    pub fn new(shader: &Shader, request: &FunctionRequest<'_>) -> Result<Self, LoadError> {
+        let constants = constants(shader, request);
+        let values: Vec<_> = constants.iter().map(|constant| (constant.id, constant.bits)).collect();
+        let checked = kernpak_image::specialize(&shader.spirv, &request.code.entry.name, &values)
             .map_err(|error| LoadError::Refused(error.to_string()))?;
-        let (needed, available) = (checked.shared_bytes, self.gpu.physical.info.profile.limits.shared_bytes);
+        let (needed, available) =
+            (checked.shared_bytes, shader.gpu.physical.info.profile.limits.shared_bytes);
         if needed > available {
             return Err(LoadError::Refused(format!(
                 "needs {needed} bytes of shared memory; the device has {available}"
@@ -77,8 +68,8 @@ impl Image for Shader {
                 "its constants make a block of {block:?}, which its contract does not say"
             )));
         }
-        let mut pipeline = Pipeline {
-            gpu: Arc::clone(&self.gpu),
+        let mut pipeline = Self {
+            gpu: Arc::clone(&shader.gpu),
             handle: vk::Pipeline::null(),
             layout: vk::PipelineLayout::null(),
             sets: Vec::new(),
@@ -86,12 +77,22 @@ impl Image for Shader {
             shared_bytes: needed,
         };
         pipeline.create_layout(request.layout)?;
-        pipeline.create(&checked.words, checked.block, request)?;
-        Ok(Arc::new(pipeline))
+        let fingerprint = pipeline.fingerprint(shader, &constants, request);
+        pipeline.handle = with_pipeline_cache(shader, request.cache, &fingerprint, |cache| {
+            pipeline.create(shader, &checked, &constants, request, cache)
+        })?;
+        Ok(pipeline)
     }
-}
 
-impl Pipeline {
+    /// Names all that shapes what the driver makes of it.
+    fn fingerprint(&self, shader: &Shader, constants: &[Constant], request: &FunctionRequest<'_>) -> String {
+        let (physical, code) = (&self.gpu.physical, ImageId::of(&shader.spirv));
+        let device = (&physical.identity, &physical.info.driver, &physical.names);
+        let stage = (&request.code.entry.name, constants, request.fit.subgroup_size, shader.unoptimized);
+        let layout = (&request.layout.descriptors, self.push_bytes);
+        ImageId::of(format!("{device:?} {code} {stage:?} {layout:?}").as_bytes()).to_string()
+    }
+
     fn create_layout(&mut self, arguments: &ArgumentLayout) -> Result<()> {
         let device = &self.gpu.device;
         for (position, descriptor) in arguments.descriptors.iter().enumerate() {
@@ -143,15 +144,18 @@ impl Pipeline {
     }
 
     fn create(
-        &mut self,
-        words: &[u32],
-        block: [u32; 3],
+        &self,
+        shader: &Shader,
+        kernpak_image::Specialized { words, block, .. }: &kernpak_image::Specialized,
+        constants: &[Constant],
         request: &FunctionRequest<'_>,
-    ) -> Result<(), LoadError> {
+        cache: vk::PipelineCache,
+    ) -> Result<vk::Pipeline, LoadError> {
         let (device, physical) = (&self.gpu.device, &self.gpu.physical);
         let name = CString::new(&*request.code.entry.name)
             .map_err(|_| LoadError::Refused("its name holds a NUL".into()))?;
-        let (entries, data) = constants(request);
+        let entries: Vec<_> = (0..).zip(constants).map(map_entry).collect();
+        let data: Vec<_> = constants.iter().flat_map(|constant| constant.bits.to_le_bytes()).collect();
         let constants = vk::SpecializationInfo::default().map_entries(&entries).data(&data);
         let mut stage = vk::PipelineShaderStageCreateInfo::default()
             .stage(vk::ShaderStageFlags::COMPUTE)
@@ -168,33 +172,43 @@ impl Pipeline {
                 stage = stage.push_next(&mut required);
             }
         }
-        // SAFETY: the caller vouched for the code, its structure has been checked, and the device has
-        // all that it declares. The module is needed only until the pipeline exists.
-        self.handle = unsafe {
-            let module =
-                device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None);
-            let module = module.map_err(refusal("vkCreateShaderModule"))?;
-            let info =
-                vk::ComputePipelineCreateInfo::default().stage(stage.module(module)).layout(self.layout);
-            let created = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
-            device.destroy_shader_module(module, None);
-            created.map_err(|(_, result)| result).map_err(refusal("vkCreateComputePipelines"))?[0]
+        let kept = Some(*lock(&shader.module)).filter(|module| *module != vk::ShaderModule::null());
+        let module = kept
+            .map_or_else(|| self.gpu.create_module(words), Ok)
+            .map_err(refusal("vkCreateShaderModule"))?;
+        let mut info =
+            vk::ComputePipelineCreateInfo::default().stage(stage.module(module)).layout(self.layout);
+        if shader.unoptimized {
+            info.flags = vk::PipelineCreateFlags::DISABLE_OPTIMIZATION;
+        }
+        // SAFETY: the device has all that the code declares. A module is needed only until the pipeline exists.
+        let created = unsafe {
+            let created = device.create_compute_pipelines(cache, &[info], None);
+            if kept.is_none() {
+                device.destroy_shader_module(module, None);
+            }
+            created
         };
-        Ok(())
+        Ok(created.map_err(|(_, result)| result).map_err(refusal("vkCreateComputePipelines"))?[0])
     }
 }
 
-fn constants(request: &FunctionRequest<'_>) -> (Vec<vk::SpecializationMapEntry>, Vec<u8>) {
-    let (mut entries, mut data) = (Vec::new(), Vec::new());
-    for &(constant_id, bits) in &request.fit.constants {
-        let declared = request.code.entry.spec_constants.iter().find(|constant| constant.id == constant_id);
-        // A boolean is a `VkBool32`.
-        let sized = declared.map(|constant| constant.dtype).filter(|dtype| *dtype != crate::DType::Bool);
-        let size = sized.map_or(4, |dtype| dtype.bytes() as usize);
-        entries.push(vk::SpecializationMapEntry { constant_id, offset: data.len() as u32, size });
-        data.extend(bits.to_le_bytes());
+/// The contract's constants, and those of the shader's that it leaves.
+fn constants(shader: &Shader, request: &FunctionRequest<'_>) -> Vec<Constant> {
+    let mut constants = shader.constants.clone();
+    for &(id, bits) in &request.fit.constants {
+        let mut declared = request.variant.all_code().flat_map(|code| &code.entry.spec_constants);
+        let dtype = declared.find(|constant| constant.id == id).map_or(DType::U32, |constant| constant.dtype);
+        constants.retain(|constant| constant.id != id);
+        constants.push(Constant { id, dtype, bits });
     }
-    (entries, data)
+    constants
+}
+
+/// Each value has eight bytes to itself. A boolean is a `VkBool32`.
+fn map_entry((position, constant): (u32, &Constant)) -> vk::SpecializationMapEntry {
+    let size = if constant.dtype == DType::Bool { 4 } else { constant.dtype.bytes() as usize };
+    vk::SpecializationMapEntry { constant_id: constant.id, offset: 8 * position, size }
 }
 
 /// Drivers have no one code for a shader that they cannot compile.

@@ -28,6 +28,8 @@ pub(super) struct Physical {
     pub handle: vk::PhysicalDevice,
     pub info: DeviceInfo,
     pub names: Names,
+    /// The vendor, product, driver version and pipeline cache id.
+    pub identity: (u32, u32, u32, [u8; 16]),
     pub has_1_3: bool,
     pub limits: vk::PhysicalDeviceLimits,
     /// Zero without push descriptors.
@@ -117,6 +119,12 @@ impl Physical {
             handle,
             info,
             names,
+            identity: (
+                properties.vendor_id,
+                properties.device_id,
+                properties.driver_version,
+                properties.pipeline_cache_uuid,
+            ),
             has_1_3,
             limits,
             max_push_descriptors,

@@ -10,16 +10,19 @@ use std::sync::Arc;
 use ash::vk::{self, Handle};
 use kernpak_package::{DType, Version};
 
+use super::binary::Binary;
 use super::driver::VulkanDriver;
 use super::features::Names;
 use super::gpu::Gpu;
 use super::memory::{OwnedBuffer, RawBuffer};
+use super::pipeline::Pipeline;
 use super::platform::{Instance, OLDEST, offered_extensions};
 use super::profile::Physical;
+use super::shader::Shader;
 use super::timeline::Point;
 use crate::backend::{Keep, Memory, Ownership, Span, downcast};
 use crate::layout::Layout;
-use crate::{Buffer, Device, Error, Event, Result};
+use crate::{Buffer, Device, Error, Event, Kernel, Program, Result};
 
 /// `vkGetInstanceProcAddr`.
 pub type GetInstanceProcAddr =
@@ -170,4 +173,39 @@ pub fn raw_buffer(buffer: &Buffer) -> Result<RawRange> {
 pub fn raw_event(event: &Event) -> Result<(u64, u64)> {
     let point = downcast::<Point>(&*event.marker)?;
     Ok((point.timeline.handle.as_raw(), point.value))
+}
+
+/// An executable program around a `VkShaderModule`. Vulkan tells nothing of a module, so its kernels
+/// are read from `spirv`.
+///
+/// # Safety
+/// `module` was made on this device from `spirv`, and the caller vouches for that code. If borrowed,
+/// it outlives the program and its kernels.
+pub unsafe fn program_from_raw(
+    device: &Device,
+    module: u64,
+    spirv: &[u8],
+    ownership: Ownership,
+) -> Result<Program> {
+    if module == 0 {
+        return Err(Error::invalid("the Vulkan shader module is null"));
+    }
+    let shader = Arc::new(Shader::new(gpu_of(device)?, Binary { spirv: spirv.into(), ..Binary::default() }));
+    *crate::lock(&shader.module) = vk::ShaderModule::from_raw(module);
+    let program = Program::adopt(device, Arc::clone(&shader) as _)?;
+    shader.owns_module.store(ownership == Ownership::Owned, std::sync::atomic::Ordering::Relaxed);
+    Ok(program)
+}
+
+/// The `VkShaderModule` of an executable program, valid while the program is. It does not hold the
+/// program's constants.
+pub fn raw_module(program: &Program, device: &Device) -> Result<u64> {
+    Ok(downcast::<Shader>(program.image(device)?)?.handle()?.as_raw())
+}
+
+/// The `VkPipeline` and the `VkPipelineLayout` of the kernel's first variant for `device`, valid while the kernel is.
+pub fn raw_pipeline(kernel: &Kernel, device: &Device) -> Result<(u64, u64)> {
+    let function = kernel.function(device)?;
+    let pipeline = downcast::<Pipeline>(&*function)?;
+    Ok((pipeline.handle.as_raw(), pipeline.layout.as_raw()))
 }

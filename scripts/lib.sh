@@ -1,6 +1,7 @@
 # What the scripts share. Source it from the repository's root.
 
-TOOLS="$PWD/.tools"
+# KERNPAK_TOOLS lets several checkouts share their downloads.
+TOOLS="$(realpath -m "${KERNPAK_TOOLS:-.tools}")"
 TARGET="${CARGO_TARGET_DIR:-$PWD/target}"
 # What the scripts compile stays out of the user's own cache.
 export KERNPAK_CACHE_DIR="${KERNPAK_CACHE_DIR:-$TARGET/kernpak-cache}"
@@ -33,17 +34,22 @@ need_rust() {
     command -v cc >/dev/null || debian_install build-essential
 }
 
+# install_wheels FOLDER --target|--prefix WHEEL...: fills the folder, unless it holds just these wheels.
+install_wheels() {
+    local folder="$1" layout="$2"
+    shift 2
+    [[ "$(cat "$folder/installed" 2>/dev/null)" != "$*" ]] || return 0
+    python3 -m pip --version >/dev/null 2>&1 || debian_install python3-pip
+    say "installing $* in $folder"
+    rm -rf "$folder"
+    python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --ignore-installed "$layout" "$folder" "$@"
+    echo "$*" >"$folder/installed"
+}
+
 # NVRTC and slangc come as wheels from their makers. Neither needs a GPU.
 need_compilers() {
-    python3 -m pip --version >/dev/null 2>&1 || debian_install python3-pip
-    local wheels=(nvidia-cuda-nvrtc-cu12==12.4.127 nvidia-cuda-runtime-cu12==12.4.127 slangtorch==1.3.22)
-    if [[ "$(cat "$TOOLS/wheels/installed" 2>/dev/null)" != "${wheels[*]}" ]]; then
-        say "installing ${wheels[*]} in .tools"
-        rm -rf "$TOOLS/wheels"
-        python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --target "$TOOLS/wheels" "${wheels[@]}"
-        chmod +x "$TOOLS/wheels/slangtorch/bin/slangc"
-        echo "${wheels[*]}" >"$TOOLS/wheels/installed"
-    fi
+    install_wheels "$TOOLS/wheels" --target nvidia-cuda-nvrtc-cu12==12.4.127 nvidia-cuda-runtime-cu12==12.4.127 slangtorch==1.3.22
+    chmod +x "$TOOLS/wheels/slangtorch/bin/slangc"
     export KERNPAK_NVRTC="$TOOLS/wheels/nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
     export KERNPAK_SLANGC="$TOOLS/wheels/slangtorch/bin/slangc"
 }
@@ -54,3 +60,38 @@ TEST_TOOLS=(vulkan-validationlayers glslang-tools)
 
 # The benchmarks hold no tests, and wgpu would double the time to build.
 TESTED=(--locked --workspace --exclude kernpak-bench --all-features)
+
+# Level Zero without an Intel GPU: the two rigs of testing/ze-forward/README.md. Each function exports
+# its rig's environment, so call it in a subshell to keep that from later commands.
+
+use_level_zero_loader() {
+    debian_install libze1 libze-dev
+    export ZE_ENABLE_VALIDATION_LAYER=1 ZE_ENABLE_PARAMETER_VALIDATION=1
+}
+
+# Intel's own driver on two simulated devices. It builds and links, but runs nothing.
+use_simulated_level_zero() {
+    use_level_zero_loader
+    debian_install intel-opencl-icd
+    unset ZE_ENABLE_ALT_DRIVERS
+    export NEOReadDebugKeys=1 SetCommandStreamReceiver=1 ProductFamilyOverride=tgllp CreateMultipleRootDevices=2
+    # Otherwise the commands are recorded in large files in the current folder.
+    export AUBDumpCaptureFileName=/dev/null
+    export KERNPAK_TEST_LEVEL_ZERO=simulated
+}
+
+# testing/ze-forward over Intel's CPU OpenCL runtime, which is proprietary and takes 800 MB.
+use_forwarding_level_zero() {
+    need_rust
+    use_level_zero_loader
+    local runtime="$TOOLS/opencl-cpu"
+    # A prefix, since these wheels hold their libraries as data files, which `--target` drops.
+    install_wheels "$runtime" --prefix intel-opencl-rt==2026.2.1 intel-cmplr-lib-rt==2026.2.1 tbb==2023.2.0
+    ZE_FORWARD_OPENCL="$(find "$runtime/" -name libintelocl.so -print -quit)"
+    [[ -n "$ZE_FORWARD_OPENCL" ]] || die "$runtime has no libintelocl.so; remove the folder and try again"
+    cargo build --quiet --locked --release -p kernpak-ze-forward
+    ZE_ENABLE_ALT_DRIVERS="$(realpath "$TARGET/release/libkernpak_ze_forward.so")"
+    export ZE_FORWARD_OPENCL ZE_ENABLE_ALT_DRIVERS KERNPAK_TEST_LEVEL_ZERO=forwarding
+    export KERNPAK_TEST_BACKENDS="${KERNPAK_TEST_BACKENDS:-vulkan}"
+    [[ ",$KERNPAK_TEST_BACKENDS," == *,level-zero,* ]] || KERNPAK_TEST_BACKENDS+=,level-zero
+}

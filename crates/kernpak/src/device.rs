@@ -40,7 +40,7 @@ impl fmt::Display for DeviceKind {
 pub struct DeviceInfo {
     /// Its back end.
     pub backend: Backend,
-    /// Its position among that back end's devices: CUDA's ordinal, or Vulkan's with the best first.
+    /// Its position among that back end's devices: CUDA's ordinal, or else with the best first.
     pub index: usize,
     /// What sort of hardware it is.
     pub kind: DeviceKind,
@@ -92,8 +92,8 @@ impl OpenOptions {
         Self::default()
     }
 
-    /// Loads this library in place of `libcuda` or the Vulkan loader. The variables
-    /// `KERNPAK_CUDA_LIBRARY` and `KERNPAK_VULKAN_LIBRARY` do the same for a whole process.
+    /// Loads this library in place of `libcuda` or a loader. The variables `KERNPAK_CUDA_LIBRARY`,
+    /// `KERNPAK_VULKAN_LIBRARY` and `KERNPAK_LEVEL_ZERO_LIBRARY` do the same for a whole process.
     ///
     /// # Safety
     /// The library implements that API. Loading it runs its code.
@@ -103,8 +103,8 @@ impl OpenOptions {
         Self { library: Some(path.into()), ..self }
     }
 
-    /// Behaves as if Vulkan devices lacked this extension (`VK_KHR_push_descriptor`) or feature
-    /// (`shaderFloat16`), to test a fallback or avoid a driver's fault.
+    /// Behaves as if Vulkan or Level Zero devices lacked this extension (`VK_KHR_push_descriptor`) or
+    /// feature (`shaderFloat16`, `Float64`), to test a fallback or avoid a driver's fault.
     #[must_use]
     pub fn without(mut self, feature: impl Into<String>) -> Self {
         self.disabled.insert(feature.into());
@@ -154,7 +154,8 @@ struct Inner {
 }
 
 impl Device {
-    /// The first CUDA device, or else the best Vulkan one. Vulkan is not touched if CUDA is there.
+    /// The best GPU of the first back end that has one: CUDA, Level Zero, then Vulkan. Later back ends
+    /// are not touched. A device that is the host's processor comes after them all.
     pub fn best() -> Result<Self> {
         Self::first(|_| Ok(()), Backend::ALL)
     }
@@ -172,21 +173,32 @@ impl Device {
 
     fn first(accept: impl Fn(&DeviceInfo) -> Result<()>, backends: &[Backend]) -> Result<Self> {
         let (options, mut reasons) = (OpenOptions::new(), Vec::new());
+        let mut attempt = |found: Result<(&dyn backend::Platform, &DeviceInfo)>| {
+            let opened = found
+                .and_then(|(platform, info)| accept(info).and_then(|()| options.open_on(platform, info)));
+            opened.map_err(|error| reasons.push(error)).ok()
+        };
+        let mut processors = Vec::new();
         for backend in backends {
             let found =
                 backend::connect(*backend, &options).and_then(|platform| Ok((platform.devices()?, platform)));
             let (devices, platform) = match found {
                 Ok(found) => found,
                 Err(error) => {
-                    reasons.push(error);
+                    attempt(Err(error));
                     continue;
                 }
             };
-            for info in devices {
-                match accept(&info).and_then(|()| options.open_on(&*platform, &info)) {
-                    Ok(device) => return Ok(device),
-                    Err(error) => reasons.push(error),
-                }
+            let (cpus, gpus): (Vec<_>, Vec<_>) =
+                devices.into_iter().partition(|info| info.kind == DeviceKind::Cpu);
+            if let Some(device) = gpus.iter().find_map(|info| attempt(Ok((&*platform, info)))) {
+                return Ok(device);
+            }
+            processors.push((platform, cpus));
+        }
+        for (platform, cpus) in &processors {
+            if let Some(device) = cpus.iter().find_map(|info| attempt(Ok((&**platform, info)))) {
+                return Ok(device);
             }
         }
         let lines: Vec<_> =

@@ -85,6 +85,13 @@ impl Error {
         Self::Unsupported { problem: problem.into() }
     }
 
+    #[cold]
+    pub(crate) fn too_many_groups(groups: u64, most: u64) -> Self {
+        Self::unsupported(format!(
+            "the cooperative grid has {groups} work-groups, but only {most} can be resident at once"
+        ))
+    }
+
     pub(crate) fn unavailable(backend: Backend, reason: impl ToString) -> Self {
         Self::Unavailable { backend, reason: reason.to_string() }
     }
@@ -106,7 +113,7 @@ impl From<ContractError> for Error {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DriverCode {
-    /// The `CUresult` or `VkResult`.
+    /// The `CUresult`, `VkResult` or `ze_result_t`.
     pub value: i32,
     /// Its name and meaning, as far as they are known.
     pub description: String,

@@ -61,6 +61,11 @@ impl Stream {
 }
 
 impl Event {
+    /// An event that someone else signals, so it covers no work of any stream.
+    pub(crate) fn foreign(device: &Device, marker: Arc<dyn Marker>) -> Self {
+        Self { marker, lane: Arc::new(Lane::new(0)), sequence: Some(0), timed: false, device: device.clone() }
+    }
+
     /// Whether the work before it has finished.
     pub fn is_done(&self) -> Result<bool> {
         let sequence = self.uncaptured()?;

@@ -1,4 +1,4 @@
-//! Loads packaged GPU kernels and launches them, checked, on CUDA and Vulkan.
+//! Loads packaged GPU kernels and launches them, checked, on CUDA, Vulkan and Level Zero.
 //!
 //! A package stores each kernel's launch contract beside its code, so a call gives only the
 //! arguments. The variant, the grid and the hidden arguments follow from the contract.
@@ -47,7 +47,7 @@ mod site;
 mod stream;
 mod transfer;
 
-pub use backend::{Ownership, cuda::raw as cuda, vulkan::raw as vulkan};
+pub use backend::{Ownership, cuda::raw as cuda, level_zero::raw as level_zero, vulkan::raw as vulkan};
 pub use buffer::Buffer;
 pub use context::Context;
 pub use device::{Device, DeviceInfo, DeviceKind, OpenOptions};

@@ -9,6 +9,9 @@
 
 mod code;
 pub mod cuda;
+mod exit;
+mod hazards;
+pub mod level_zero;
 pub mod vulkan;
 
 use std::any::Any;
@@ -50,6 +53,7 @@ pub(crate) fn connect(backend: Backend, options: &OpenOptions) -> Result<Box<dyn
     match backend {
         Backend::Cuda => Ok(Box::new(cuda::connect(options)?)),
         Backend::Vulkan => Ok(Box::new(vulkan::connect(options)?)),
+        Backend::LevelZero => Ok(Box::new(level_zero::connect(options)?)),
         _ => Err(Error::unavailable(backend, "this build does not include it")),
     }
 }

@@ -39,7 +39,7 @@ pub(crate) struct LaneState {
 }
 
 impl Lane {
-    pub(super) fn new(id: u16) -> Self {
+    pub fn new(id: u16) -> Self {
         Self { id, retired: AtomicU64::new(0), state: Lock::default() }
     }
 

@@ -8,7 +8,7 @@ use kernpak_package::{
 };
 
 use super::{Build, Program};
-use crate::backend::LoadError;
+use crate::backend::{Image, LoadError};
 use crate::site::Site;
 use crate::{Device, Error, Global, Kernel, Result};
 
@@ -26,6 +26,12 @@ impl Program {
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let builds = self.executable("get a kernel of")?;
         Kernel::new(builds.into_iter().map(|build| build.kernel(build.find(name)?)).collect::<Result<_>>()?)
+    }
+
+    /// The kernel `name` on one device, with `image` standing in for the program's own.
+    pub(crate) fn kernel_in(&self, device: &Device, name: &str, image: Arc<dyn Image>) -> Result<Kernel> {
+        let build = Build { image: Some(image), ..self.on(device)?.clone() };
+        Kernel::new(vec![build.kernel(build.find(name)?)?])
     }
 
     /// The device global with that public name or symbol.

@@ -41,7 +41,7 @@ impl Gpu {
         owned: bool,
         (family, queue): (u32, vk::Queue),
     ) -> Self {
-        exit::watch();
+        exit::watch(crate::Backend::Vulkan);
         // SAFETY: the physical device is of this instance.
         let families = unsafe { instance.raw.get_physical_device_queue_family_properties(physical.handle) };
         let can_push = physical.names.contains(PUSH_DESCRIPTORS);
@@ -69,7 +69,7 @@ impl Gpu {
     }
 
     pub fn wait_idle(&self) -> Result<()> {
-        exit::refuse_if_begun()?;
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         // SAFETY: the lock gives us the queue alone.
         unsafe { self.device.queue_wait_idle(*lock(&self.queue)) }.map_err(failed("vkQueueWaitIdle"))
     }

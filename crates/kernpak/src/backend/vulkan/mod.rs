@@ -5,10 +5,8 @@ mod binary;
 mod bindings;
 mod compiled;
 mod driver;
-mod exit;
 mod features;
 mod gpu;
-mod hazards;
 mod memory;
 mod pipeline;
 mod platform;
@@ -23,6 +21,7 @@ use ash::vk;
 
 pub(super) use platform::connect;
 
+use super::{exit, hazards};
 use crate::{DriverCode, Error};
 
 /// Turns a `VkResult` into an error that names the call.

@@ -92,7 +92,7 @@ impl VulkanQueue {
     }
 
     fn require_intact(&self) -> Result<()> {
-        exit::refuse_if_begun()?;
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         self.lost.map_or(Ok(()), |(call, result)| Err(failed(call)(result)))
     }
 

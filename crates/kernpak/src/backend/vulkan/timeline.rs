@@ -31,7 +31,7 @@ impl Timeline {
     }
 
     pub fn reached(&self) -> Result<u64> {
-        exit::refuse_if_begun()?;
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         // SAFETY: the semaphore lives as long as `self`.
         unsafe { self.gpu.device.get_semaphore_counter_value(self.handle) }
             .map_err(failed("vkGetSemaphoreCounterValue"))
@@ -39,7 +39,7 @@ impl Timeline {
 
     /// `value` has been submitted.
     pub fn wait(&self, value: u64) -> Result<()> {
-        exit::refuse_if_begun()?;
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         let (handles, values) = ([self.handle], [value]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&handles).values(&values);
         // SAFETY: the semaphore lives as long as `self`.

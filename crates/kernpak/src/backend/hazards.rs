@@ -42,6 +42,13 @@ impl Hazards {
         }
     }
 
+    /// Notes a barrier that orders all work so far.
+    pub fn clear(&mut self) {
+        self.reads.clear();
+        self.writes.clear();
+        (self.anything, self.has_transfers, self.hidden_from_transfers) = (false, false, false);
+    }
+
     /// Notes work that uses `touched`, or else anything, and says what must come first.
     #[inline]
     pub fn add(&mut self, touched: Option<&[Touch]>, is_transfer: bool) -> Barrier {

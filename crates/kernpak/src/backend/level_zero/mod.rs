@@ -1,0 +1,18 @@
+//! The Level Zero back end, over version 1.0 of the API and the extensions that a driver lists.
+
+mod api;
+mod compiler;
+mod context;
+mod driver;
+mod event;
+#[cfg(test)]
+mod header_test;
+mod kernel;
+mod module;
+mod platform;
+mod product;
+mod queue;
+pub mod raw;
+mod types;
+
+pub(super) use platform::connect;

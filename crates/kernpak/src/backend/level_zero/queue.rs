@@ -1,0 +1,235 @@
+//! A stream: an immediate command list, with a barrier wherever its commands conflict.
+
+use std::collections::VecDeque;
+use std::ptr;
+use std::sync::Arc;
+
+use super::api::{Handle, call};
+use super::context::Context;
+use super::driver::allocate_host;
+use super::event::{Slot, ZeEvent};
+use super::kernel::ZeFunction;
+use super::types::*;
+use crate::Result;
+use crate::backend::hazards::{Barrier, Hazards};
+use crate::backend::{Dispatch, Function, HostMemory, Marker, Queue, Span, Touch, Wait, downcast};
+
+/// A device need not reach ordinary host memory, so transfers go through two pieces of this size in turn.
+const PIECE_BYTES: usize = 2 << 20;
+/// How many events a queue waits for before it marks its place, so that it can let go of them.
+const MOST_AWAITED: usize = 32;
+
+/// Each byte four times. A driver may read a pattern only when the fill runs, so it must stay put.
+static PATTERNS: [u32; 256] = {
+    let (mut patterns, mut byte) = ([0; 256], 0);
+    while byte < 256 {
+        patterns[byte] = byte as u32 * 0x0101_0101;
+        byte += 1;
+    }
+    patterns
+};
+
+type Awaited = Vec<Arc<dyn Marker>>;
+
+pub(super) struct ZeQueue {
+    context: Arc<Context>,
+    pub list: Handle,
+    owned: bool,
+    hazards: Hazards,
+    /// The events that it has waited for since its last mark.
+    awaited: Awaited,
+    /// Its marks that are not known to be reached, oldest first, each with the waits before it.
+    marks: VecDeque<(Arc<ZeEvent>, Awaited)>,
+    staging: Option<HostMemory>,
+}
+
+impl ZeQueue {
+    pub fn create(context: &Arc<Context>) -> Result<Self> {
+        let (ordinal, mut list) = (context.hardware.queue_group, Handle::NULL);
+        let desc = QueueDesc { ordinal, mode: COMMAND_QUEUE_MODE_ASYNCHRONOUS, ..Default::default() };
+        // SAFETY: `list` is a valid place to write.
+        unsafe {
+            call!(
+                context.api,
+                zeCommandListCreateImmediate(context.handle, context.hardware.device, &desc, &mut list)
+            )
+        }?;
+        Ok(Self::new(context, list, true))
+    }
+
+    pub fn new(context: &Arc<Context>, list: Handle, owned: bool) -> Self {
+        let (context, hazards) = (Arc::clone(context), Hazards::new());
+        Self { context, list, owned, hazards, awaited: Vec::new(), marks: VecDeque::new(), staging: None }
+    }
+
+    /// Orders the next command, which uses `touched` or else anything, after those that it conflicts with.
+    #[inline]
+    fn order(&mut self, touched: Option<&[Touch]>) -> Result<()> {
+        // There is only one kind of barrier, so transfers need not be told apart.
+        if self.hazards.add(touched, false) == Barrier::None {
+            return Ok(());
+        }
+        // What the history has just forgotten is still unordered if this fails.
+        self.barrier(Handle::NULL).inspect_err(|_| _ = self.hazards.add(None, false))
+    }
+
+    #[inline]
+    fn barrier(&self, signal: Handle) -> Result<()> {
+        // SAFETY: `&self` is the only way to the list, and the caller keeps any event until it is signalled.
+        unsafe { call!(self.context.api, zeCommandListAppendBarrier(self.list, signal, 0, ptr::null())) }
+    }
+
+    fn signal(&mut self, timed: bool) -> Result<Arc<ZeEvent>> {
+        while self.marks.pop_front_if(|(event, _)| matches!(event.is_reached(), Ok(true))).is_some() {}
+        let marker = Arc::new(ZeEvent::new(&self.context)?);
+        let Slot { event, timestamp } = marker.slot;
+        if timed {
+            self.barrier(Handle::NULL)?;
+            // SAFETY: the slot's memory is the context's, and `marks` keeps the slot until it is written.
+            unsafe {
+                call!(
+                    self.context.api,
+                    zeCommandListAppendWriteGlobalTimestamp(
+                        self.list,
+                        timestamp,
+                        Handle::NULL,
+                        0,
+                        ptr::null()
+                    )
+                )
+            }?;
+        }
+        // After a timestamp, this also keeps later work from starting before it is taken.
+        self.barrier(event)?;
+        self.hazards.clear();
+        self.marks.push_back((Arc::clone(&marker), std::mem::take(&mut self.awaited)));
+        Ok(marker)
+    }
+
+    /// Runs `transfer` with the staging memory, and waits for all that it has enqueued.
+    fn staged(&mut self, transfer: impl FnOnce(&mut Self, &mut HostMemory) -> Result<()>) -> Result<()> {
+        let mut staging =
+            self.staging.take().map_or_else(|| allocate_host(&self.context, 2 * PIECE_BYTES), Ok)?;
+        let outcome = transfer(self, &mut staging).inspect_err(|_| _ = self.finish());
+        self.staging = Some(staging);
+        outcome
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.signal(false)?.wait()
+    }
+}
+
+/// Where the piece at `index` lies in the whole transfer, and in the staging memory.
+fn place(index: usize) -> (u64, usize) {
+    ((index * PIECE_BYTES) as u64, index % 2 * PIECE_BYTES)
+}
+
+impl Drop for ZeQueue {
+    fn drop(&mut self) {
+        // A list and its events must outlive their work. If the wait fails, that work is not running.
+        let _ = self.finish();
+        if self.owned {
+            // SAFETY: we own it, and it is idle.
+            let _ = unsafe { call!(self.context.api, zeCommandListDestroy(self.list)) };
+        }
+    }
+}
+
+impl Queue for ZeQueue {
+    fn places_barriers(&self) -> bool {
+        true
+    }
+
+    fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch) -> Result<()> {
+        // SAFETY: the function is of this queue's device, whose images make no other kind.
+        let function = unsafe { &*ptr::from_ref(function).cast::<ZeFunction>() };
+        self.order((!dispatch.touches_anything).then_some(&dispatch.touched))?;
+        function.launch(self.list, dispatch)
+    }
+
+    fn copy(&mut self, from: Span, to: Span) -> Result<()> {
+        self.order(Some(&[Touch { span: from, writes: false }, Touch { span: to, writes: true }]))?;
+        let (bytes, from, to) = (to.bytes as usize, Handle::at(from.start), Handle::at(to.start));
+        // SAFETY: both spans are that long, and outlive the copy.
+        unsafe {
+            call!(
+                self.context.api,
+                zeCommandListAppendMemoryCopy(self.list, to, from, bytes, Handle::NULL, 0, ptr::null())
+            )
+        }
+    }
+
+    fn fill(&mut self, span: Span, byte: u8) -> Result<()> {
+        self.order(Some(&[Touch { span, writes: true }]))?;
+        let in_words =
+            (span.start | span.bytes).is_multiple_of(4) && self.context.hardware.pattern_bytes >= 4;
+        let (pattern, width) =
+            (ptr::from_ref(&PATTERNS[usize::from(byte)]).cast(), if in_words { 4 } else { 1 });
+        let (start, bytes) = (Handle::at(span.start), span.bytes as usize);
+        // SAFETY: the span outlives the work, and the pattern is static.
+        unsafe {
+            call!(
+                self.context.api,
+                zeCommandListAppendMemoryFill(
+                    self.list,
+                    start,
+                    pattern,
+                    width,
+                    bytes,
+                    Handle::NULL,
+                    0,
+                    ptr::null()
+                )
+            )
+        }
+    }
+
+    fn write(&mut self, to: Span, bytes: &[u8]) -> Result<()> {
+        self.staged(|queue, staging| {
+            let mut in_flight: [Option<Arc<ZeEvent>>; 2] = [None, None];
+            for (index, piece) in bytes.chunks(PIECE_BYTES).enumerate() {
+                let ((skipped, staged), length) = (place(index), piece.len() as u64);
+                in_flight[index % 2].take().map_or(Ok(()), |copied| copied.wait())?;
+                staging.bytes_mut()[staged..][..piece.len()].copy_from_slice(piece);
+                queue.copy(staging.span.part(staged as u64, length), to.part(skipped, length))?;
+                in_flight[index % 2] = Some(queue.signal(false)?);
+            }
+            in_flight.iter().flatten().try_for_each(|copied| copied.wait())
+        })
+    }
+
+    fn read(&mut self, from: Span, bytes: &mut [u8]) -> Result<()> {
+        self.staged(|queue, staging| {
+            let collect = |(copied, staged, piece): (Arc<ZeEvent>, usize, &mut [u8])| {
+                copied.wait().map(|()| piece.copy_from_slice(&staging.bytes()[staged..][..piece.len()]))
+            };
+            let mut in_flight = None;
+            for (index, piece) in bytes.chunks_mut(PIECE_BYTES).enumerate() {
+                let ((skipped, staged), length) = (place(index), piece.len() as u64);
+                queue.copy(from.part(skipped, length), staging.span.part(staged as u64, length))?;
+                in_flight.replace((queue.signal(false)?, staged, piece)).map_or(Ok(()), collect)?;
+            }
+            in_flight.map_or(Ok(()), collect)
+        })
+    }
+
+    fn mark(&mut self, timed: bool) -> Result<Arc<dyn Marker>> {
+        Ok(self.signal(timed)?)
+    }
+
+    fn wait(&mut self, marker: &Arc<dyn Marker>) -> Result<()> {
+        if self.awaited.len() >= MOST_AWAITED {
+            self.signal(false)?;
+        }
+        let event = downcast::<ZeEvent>(&**marker)?.slot.event;
+        // SAFETY: `awaited` keeps the event signalled and alive until the list has passed this wait.
+        unsafe { call!(self.context.api, zeCommandListAppendWaitOnEvents(self.list, 1, &event)) }?;
+        self.awaited.push(Arc::clone(marker));
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -18,7 +18,7 @@ pub enum Error {
     /// The bytes may be valid, but are of a version or flavour that is not read.
     #[error("unsupported {kind}: found {found}, wanted {wanted}")]
     Unsupported { kind: Kind, found: String, wanted: String },
-    /// SPIR-V for OpenCL or Level Zero.
+    /// [`specialize`](crate::specialize) was given SPIR-V for OpenCL or Level Zero.
     #[error("this SPIR-V is in the Kernel (OpenCL) dialect; Vulkan takes only the Shader dialect")]
     KernelDialect,
     /// A host file with no device code.

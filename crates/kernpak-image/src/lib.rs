@@ -28,6 +28,7 @@ mod host;
 mod image;
 mod kind;
 mod mangled;
+mod opencl;
 mod ptx;
 mod spirv;
 

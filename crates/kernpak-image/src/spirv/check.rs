@@ -27,15 +27,18 @@ pub(super) fn check(module: &Module<'_>) -> Result<(), Error> {
     for entry in module.all(Op::EntryPoint) {
         let function = module.function(entry.word(1));
         if !function.first().is_some_and(|inst| inst.is(Op::Function))
-            || function.get(1).is_none_or(|inst| inst.is(Op::FunctionParameter))
+            || !function.iter().any(|inst| inst.is(Op::Label))
+            || (!module.is_kernel && module.parameters(entry.word(1)).next().is_some())
         {
+            let rest = if module.is_kernel { "" } else { " and no parameters" };
             return Err(entry.error(
                 format_args!("naming %{}", entry.word(1)),
-                "a function with a body and no parameters",
+                format_args!("a function with a body{rest}"),
             ));
         }
     }
-    check_no_recursion(module, &calls)
+    // Intel's compilers give recursive functions a stack.
+    if module.is_kernel { Ok(()) } else { check_no_recursion(module, &calls) }
 }
 
 fn missing(module: &Module<'_>, found: impl Display, wanted: &str) -> Error {
@@ -44,13 +47,20 @@ fn missing(module: &Module<'_>, found: impl Display, wanted: &str) -> Error {
 }
 
 fn check_modes(module: &Module<'_>) -> Result<(), Error> {
-    let declares = |capability| module.capabilities().any(|number| number == capability as u32);
     let models: Vec<_> = module.all(Op::MemoryModel).collect();
     let [model] = models[..] else {
         return Err(missing(module, format_args!("{} OpMemoryModel instructions", models.len()), "one"));
     };
     match (AddressingModel::from_u32(model.word(0)), MemoryModel::from_u32(model.word(1))) {
-        (_, Some(MemoryModel::OpenCL)) => return Err(Error::KernelDialect),
+        (Some(AddressingModel::Physical64), Some(MemoryModel::OpenCL)) => {}
+        (Some(AddressingModel::Physical32), Some(MemoryModel::OpenCL)) => {
+            let wanted = "64-bit ones (Physical64): compile for `spir64` or `spirv64`";
+            return Err(Kind::Spirv.unsupported("32-bit addresses (Physical32)", wanted));
+        }
+        _ if module.is_kernel => {
+            let found = format!("{} {}", model.word(0), model.word(1));
+            return Err(model.error(found, "Physical64 OpenCL, as this is the Kernel (OpenCL) dialect"));
+        }
         (Some(AddressingModel::Logical | AddressingModel::PhysicalStorageBuffer64), Some(_)) => {}
         _ => {
             return Err(
@@ -59,12 +69,12 @@ fn check_modes(module: &Module<'_>) -> Result<(), Error> {
         }
     }
     if module.capabilities().next().is_none() {
-        return Err(missing(module, "no OpCapability", "Shader"));
+        return Err(missing(module, "no OpCapability", if module.is_kernel { "Kernel" } else { "Shader" }));
     }
-    if module.globals().len() == module.instructions.len() {
+    if module.globals().len() == module.instructions.len() && module.exports().is_empty() {
         return Err(missing(module, "the end of the module", "a function"));
     }
-    if module.all(Op::EntryPoint).next().is_none() && !declares(Capability::Linkage) {
+    if module.all(Op::EntryPoint).next().is_none() && !module.declares(Capability::Linkage) {
         return Err(missing(module, "no OpEntryPoint", "one, or the Linkage capability"));
     }
     let mut seen = HashSet::new();
@@ -87,9 +97,11 @@ impl<'a> Checker<'a> {
     fn new(module: &'a Module<'a>) -> Result<Self, Error> {
         // New opcodes come with new capabilities. Without one, an unknown opcode is damage.
         let is_newer = module.capabilities().any(|number| Capability::from_u32(number).is_none());
+        // Drafts of extensions to the Kernel dialect also add opcodes under known capabilities.
+        let has_drafts = module.is_kernel && module.all(Op::Extension).next().is_some();
         let mut maybe_defined = HashSet::new();
         for inst in module.instructions.iter().filter(|inst| inst.op.is_none()) {
-            if !is_newer {
+            if !(is_newer || has_drafts && inst.is_extension()) {
                 return Err(inst.error("in a module of known capabilities", "a SPIR-V instruction"));
             }
             maybe_defined.extend(inst.operands.iter().take(2));
@@ -118,6 +130,10 @@ impl<'a> Checker<'a> {
     fn placement(&self, inst: &Instruction<'_>, in_function: bool) -> Result<(), Error> {
         let Some(op) = inst.op else { return Ok(()) };
         let is_global = match op {
+            // Extensions add declarations that are neither types nor constants, such as inline assembly.
+            _ if self.module.is_kernel && inst.is_extension() => !in_function,
+            // LLVM's translator gives private globals the storage class Function.
+            Op::Variable if self.module.is_kernel && !in_function => true,
             Op::Nop | Op::Line | Op::NoLine | Op::Undef | Op::ExtInst | Op::ExtInstWithForwardRefsKHR => {
                 !in_function
             }
@@ -151,6 +167,7 @@ impl<'a> Checker<'a> {
         if (op.is_type() && op != Op::TypeForwardPointer) || op.is_constant() {
             all(&[&uses, inst.result_type().as_slice()].concat(), "an earlier declaration", &|found| {
                 found.offset < inst.offset
+                    || (op == Op::ConstantFunctionPointerINTEL && found.is(Op::Function))
                     || (is_pointer(found) && self.forward_pointers.contains(&found.word(0)))
             })?;
         }
@@ -167,6 +184,7 @@ impl<'a> Checker<'a> {
             }
             Op::TypeVector => all(&uses, "a scalar type", &|found| {
                 matches!(found.op, Some(Op::TypeBool | Op::TypeInt | Op::TypeFloat))
+                    || (self.module.is_kernel && is_pointer(found))
             }),
             Op::TypeMatrix => all(&uses, "a vector type", &|found| found.is(Op::TypeVector)),
             Op::TypeForwardPointer => all(&uses, "a pointer type", &is_pointer),
@@ -196,7 +214,9 @@ impl<'a> Checker<'a> {
 
     /// Checks instructions that run through an `OpFunctionEnd`, and returns the function's id and callees.
     fn function(&self, instructions: &[Instruction<'_>]) -> Result<Option<(u32, Vec<u32>)>, Error> {
-        let Some(start) = instructions.iter().position(|inst| !self.is_note(inst)) else { return Ok(None) };
+        let Some(start) = instructions.iter().position(|inst| !self.module.is_note(inst)) else {
+            return Ok(None);
+        };
         let (head, rest) = (&instructions[start], &instructions[start + 1..]);
         if !head.is(Op::Function) {
             return Err(head.error("between functions", "OpFunction"));
@@ -223,7 +243,9 @@ impl<'a> Checker<'a> {
                     return Err(inst.error("inside a block", "a branch or return first"));
                 }
                 Some(Op::Label) => (has_body, in_block) = (true, true),
-                _ if !in_block && !self.is_note(inst) => return Err(inst.error("outside a block", "OpLabel")),
+                _ if !in_block && !self.module.is_note(inst) => {
+                    return Err(inst.error("outside a block", "OpLabel"));
+                }
                 op => in_block &= !op.is_some_and(is_terminator),
             }
             self.placement(inst, true)?;
@@ -246,11 +268,6 @@ impl<'a> Checker<'a> {
             return Err(head.error("with no body", "a block, or an Import linkage"));
         }
         Ok(Some((head.word(1), callees)))
-    }
-
-    /// Whether `inst` is debug information, which may stand outside blocks.
-    fn is_note(&self, inst: &Instruction<'_>) -> bool {
-        matches!(inst.op, Some(Op::Line | Op::NoLine)) || self.module.is_from_set(inst, "NonSemantic.")
     }
 
     /// The operands of `inst` that must be blocks.

@@ -14,6 +14,12 @@ use super::types::{MatrixLayout, Types};
 pub(super) fn features(module: &Module<'_>, types: &Types) -> BTreeSet<String> {
     let capabilities = module.capabilities().filter_map(|number| match Capability::from_u32(number) {
         Some(Capability::Shader | Capability::Matrix) => None,
+        // No device has it, but the link that such a module needs removes it.
+        Some(Capability::Linkage)
+            if !module.imports.is_empty() || module.all(Op::EntryPoint).next().is_none() =>
+        {
+            None
+        }
         Some(capability) => Some(format!("{capability:?}")),
         None => Some(format!("Capability{number}")),
     });

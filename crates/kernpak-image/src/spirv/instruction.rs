@@ -2,12 +2,14 @@
 
 use std::fmt::{self, Display};
 
-use spirv::Op;
+use spirv::{Capability, Op};
 
 use super::grammar;
 use crate::{Error, Kind};
 
 pub(super) const HEADER_WORDS: usize = 5;
+/// Opcodes from here on belong to extensions.
+const FIRST_EXTENSION: u32 = 4096;
 
 /// The module in native byte order.
 pub(super) fn words(bytes: &[u8]) -> Result<Vec<u32>, Error> {
@@ -37,7 +39,7 @@ pub(super) struct Instruction<'a> {
 }
 
 pub(super) fn split(words: &[u32]) -> Result<Vec<Instruction<'_>>, Error> {
-    let (mut instructions, mut at) = (Vec::new(), HEADER_WORDS);
+    let (mut instructions, mut at, mut is_kernel) = (Vec::new(), HEADER_WORDS, false);
     while let Some(first) = words.get(at) {
         let (opcode, length) = (first & 0xffff, (first >> 16) as usize);
         let pattern = grammar::operands(opcode).unwrap_or(".").as_bytes();
@@ -47,8 +49,15 @@ pub(super) fn split(words: &[u32]) -> Result<Vec<Instruction<'_>>, Error> {
             inst.error(format_args!("of {length} words"), format_args!("1 to {} words", words.len() - at))
         })?;
         if !visit(pattern, inst.operands, |_| ()) {
-            return Err(inst.error(format_args!("of {length} words"), "the operands that its opcode takes"));
+            if !(is_kernel && inst.is_extension()) {
+                return Err(
+                    inst.error(format_args!("of {length} words"), "the operands that its opcode takes")
+                );
+            }
+            // Intel's compilers emit drafts of extensions, whose operands differ from the grammar's.
+            (inst.op, inst.pattern) = (None, b".");
         }
+        is_kernel |= inst.is(Op::Capability) && inst.word(0) == Capability::Kernel as u32;
         instructions.push(inst);
         at += length;
     }
@@ -96,6 +105,10 @@ impl<'a> Instruction<'a> {
 
     pub(super) fn is(&self, op: Op) -> bool {
         self.op == Some(op)
+    }
+
+    pub(super) fn is_extension(&self) -> bool {
+        self.opcode >= FIRST_EXTENSION
     }
 
     pub(super) fn result_type(&self) -> Option<u32> {

@@ -1,4 +1,4 @@
-//! Reads Vulkan SPIR-V.
+//! Reads SPIR-V: Vulkan's dialect here, and that of OpenCL and Level Zero in `kernel`.
 
 mod check;
 mod constants;
@@ -6,6 +6,7 @@ mod features;
 mod flow;
 mod grammar;
 mod instruction;
+mod kernel;
 mod members;
 mod module;
 pub(crate) mod raw;
@@ -16,7 +17,7 @@ mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kernpak_package::{Entry, Format, SpecConstant, Target, Version};
+use kernpak_package::{DType, Entry, Format, SpecConstant, Target, Version};
 use spirv::{Decoration, ExecutionModel, Op};
 
 use self::constants::Constants;
@@ -29,15 +30,10 @@ use crate::{EntryPoint, Error, Image, Refused, Specialized};
 pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
     let words = instruction::words(bytes)?;
     let module = checked(&words)?;
-    let analysis = Analysis::new(&module)?;
-    let (mut entries, mut refused) = (Vec::new(), Vec::new());
-    for entry in module.all(Op::EntryPoint) {
-        match analysis.entry_point(entry) {
-            Ok(entry) => entries.push(entry),
-            Err(Failure::Refused(reason)) => refused.push(Refused { name: entry.string(2), reason }),
-            Err(Failure::Malformed(error)) => return Err(error),
-        }
+    if module.is_kernel {
+        return kernel::read(bytes, &module);
     }
+    let analysis = Analysis::new(&module)?;
     let vulkan = match module.version.minor {
         0 => 0,
         1..=3 => 1,
@@ -46,7 +42,37 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
     };
     let target = Target::Vulkan(Version::new(1, vulkan));
     let imports = module.imports.values().cloned().collect::<BTreeSet<_>>().into_iter().collect();
-    Ok(Image { imports, refused, ..Image::new(bytes, Format::Spirv, target, entries) })
+    let image = image(bytes, &module, target, |entry| analysis.entry_point(entry))?;
+    Ok(Image { imports, whole: analysis.common, ..image })
+}
+
+/// What the dialects share: the exports, and each entry point as `read` gives or refuses it.
+fn image(
+    bytes: &[u8],
+    module: &Module<'_>,
+    target: Target,
+    read: impl Fn(&Instruction<'_>) -> Result<EntryPoint, Failure>,
+) -> Result<Image, Error> {
+    let (mut entries, mut refused) = (Vec::new(), Vec::new());
+    for entry in module.all(Op::EntryPoint) {
+        match read(entry) {
+            Ok(entry) => entries.push(entry),
+            Err(Failure::Refused(reason)) => refused.push(Refused { name: entry.string(2), reason }),
+            Err(Failure::Malformed(error)) => return Err(error),
+        }
+    }
+    Ok(Image { refused, exports: module.exports(), ..Image::new(bytes, Format::Spirv, target, entries) })
+}
+
+/// Refuses the entry point `inst` unless its execution model is `wanted`.
+fn expect_stage(inst: &Instruction<'_>, wanted: ExecutionModel) -> Result<(), Failure> {
+    match ExecutionModel::from_u32(inst.word(0)) {
+        Some(stage) if stage == wanted => Ok(()),
+        stage => {
+            let stage = stage.map_or(inst.word(0).to_string(), |stage| format!("{stage:?}"));
+            Err(Failure::Refused(format!("its stage is {stage}, not compute")))
+        }
+    }
 }
 
 /// Checks a Vulkan SPIR-V module, and gives the sizes of the compute entry point `entry` once
@@ -68,9 +94,15 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
 /// would. Operand types, dominance, structured control flow, optional operands and the capabilities
 /// that instructions need are not checked, nor is what the code does when it runs. Unknown opcodes
 /// pass if the module declares an unknown capability.
+///
+/// The Kernel dialect, which only `read` takes, may recurse, and may use any opcode in the range of
+/// extensions once it declares one.
 pub fn specialize(spirv: &[u8], entry: &str, constants: &[(u32, u64)]) -> Result<Specialized, Error> {
     let words = instruction::words(spirv)?;
     let module = checked(&words)?;
+    if module.is_kernel {
+        return Err(Error::KernelDialect);
+    }
     let computes =
         || module.all(Op::EntryPoint).filter(|inst| inst.word(0) == ExecutionModel::GLCompute as u32);
     let inst = computes().find(|inst| inst.string(2) == entry).ok_or_else(|| Error::NoEntry {
@@ -137,18 +169,12 @@ impl<'a> Analysis<'a> {
         let mut common = Entry::default();
         common.needs.isa = Some(module.version);
         common.needs.features = features::features(module, &fixed_types);
-        common.spec_constants = spec_constants(module, &types);
+        common.spec_constants = spec_constants(module, |ty| types.element(ty));
         Ok(Self { module, constants, types, fixed_types, common })
     }
 
     fn entry_point(&self, inst: &Instruction<'_>) -> Result<EntryPoint, Failure> {
-        match ExecutionModel::from_u32(inst.word(0)) {
-            Some(ExecutionModel::GLCompute) => {}
-            stage => {
-                let stage = stage.map_or(inst.word(0).to_string(), |stage| format!("{stage:?}"));
-                return Err(Failure::Refused(format!("its stage is {stage}, not compute")));
-            }
-        }
+        expect_stage(inst, ExecutionModel::GLCompute)?;
         let reach = Reach::new(self.module, inst.word(1));
         let axes = sizes::block(self.module, &self.constants, inst)?;
         let mut entry = self.common.clone();
@@ -161,12 +187,12 @@ impl<'a> Analysis<'a> {
     }
 }
 
-fn spec_constants(module: &Module<'_>, types: &Types) -> Vec<SpecConstant> {
+fn spec_constants(module: &Module<'_>, dtype: impl Fn(u32) -> Option<DType>) -> Vec<SpecConstant> {
     let mut by_id = BTreeMap::<u32, SpecConstant>::new();
     for inst in module.globals().iter().filter(|inst| inst.op.is_some_and(Op::is_constant)) {
         let id = module.decoration(inst.word(1), None, Decoration::SpecId);
         // One id may set both a work-group axis, which has no name, and a named constant.
-        if let (Some(id), Some(dtype)) = (id, types.element(inst.word(0)))
+        if let (Some(id), Some(dtype)) = (id, dtype(inst.word(0)))
             && by_id.get(&id).is_none_or(|known| known.name.is_none())
         {
             by_id.insert(id, SpecConstant::new(id, module.name(inst.word(1), None), dtype));

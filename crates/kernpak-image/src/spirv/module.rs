@@ -1,9 +1,12 @@
 //! A SPIR-V module, indexed by id.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use kernpak_package::Version;
-use spirv::{Capability, Decoration, LinkageType, Op, StorageClass};
+use spirv::{
+    Capability, Decoration, ExecutionMode, FunctionParameterAttribute, LinkageType, MemoryModel, Op,
+    OpenclStd100Op as Library, StorageClass,
+};
 
 use super::instruction::{self, Instruction};
 use crate::{Error, Kind};
@@ -12,13 +15,17 @@ use crate::{Error, Kind};
 const MAX_BOUND: u32 = 0x3f_ffff;
 
 /// The decorations that are read, and whether each has a value.
-const DECORATIONS: [(Decoration, bool); 12] = [
+const DECORATIONS: [(Decoration, bool); 16] = [
+    (Decoration::Alignment, true),
     (Decoration::ArrayStride, true),
     (Decoration::Binding, true),
     (Decoration::Block, false),
     (Decoration::BufferBlock, false),
     (Decoration::BuiltIn, true),
+    (Decoration::Constant, false),
+    (Decoration::CPacked, false),
     (Decoration::DescriptorSet, true),
+    (Decoration::FuncParamAttr, true),
     (Decoration::MatrixStride, true),
     (Decoration::NonReadable, false),
     (Decoration::NonWritable, false),
@@ -32,6 +39,8 @@ type Target = (u32, Option<u32>);
 
 pub(super) struct Module<'a> {
     pub(super) version: Version,
+    /// Whether it is in the Kernel dialect, of OpenCL and Level Zero, rather than Vulkan's.
+    pub(super) is_kernel: bool,
     pub(super) instructions: Vec<Instruction<'a>>,
     /// The index of the first function's first instruction.
     first_function: usize,
@@ -40,6 +49,8 @@ pub(super) struct Module<'a> {
     decorations: HashMap<(Target, u32), u32>,
     /// The names of the ids that another module must define.
     pub(super) imports: HashMap<u32, String>,
+    /// The names that it defines for other modules.
+    exports: BTreeSet<String>,
 }
 
 /// A variable of any scope.
@@ -54,7 +65,7 @@ pub(super) struct Variable<'a> {
 }
 
 impl<'a> Module<'a> {
-    /// Checks the header, the dialect and that no id is defined twice. `check` does the rest.
+    /// Checks the header and that no id is defined twice. `check` does the rest.
     pub(super) fn parse(words: &'a [u32]) -> Result<Self, Error> {
         let &[_, version, _, bound, schema] = words.first_chunk().unwrap_or(&[0; instruction::HEADER_WORDS]);
         let version = match version.to_be_bytes() {
@@ -74,16 +85,17 @@ impl<'a> Module<'a> {
         let instructions = instruction::split(words)?;
         let mut module = Self {
             version,
+            is_kernel: false,
             first_function: instructions.iter().take_while(|inst| !inst.is(Op::Function)).count(),
             instructions,
             definitions: HashMap::new(),
             names: HashMap::new(),
             decorations: HashMap::new(),
             imports: HashMap::new(),
+            exports: BTreeSet::new(),
         };
-        if module.capabilities().any(|number| number == Capability::Kernel as u32) {
-            return Err(Error::KernelDialect);
-        }
+        module.is_kernel = module.declares(Capability::Kernel)
+            || module.all(Op::MemoryModel).any(|model| model.word(1) == MemoryModel::OpenCL as u32);
         (0..module.instructions.len()).try_for_each(|index| module.index(index, bound))?;
         Ok(module)
     }
@@ -121,25 +133,36 @@ impl<'a> Module<'a> {
 
     fn decorate(&mut self, target: Target, inst: Instruction<'_>, at: usize) -> Result<(), Error> {
         let number = inst.word(at);
-        if number == Decoration::LinkageAttributes as u32
-            && inst.operands.last() == Some(&(LinkageType::Import as u32))
-        {
-            self.imports.insert(target.0, inst.string(at + 1));
+        if number == Decoration::LinkageAttributes as u32 {
+            match inst.operands.last() == Some(&(LinkageType::Import as u32)) {
+                true => drop(self.imports.insert(target.0, inst.string(at + 1))),
+                false => drop(self.exports.insert(inst.string(at + 1))),
+            }
         }
         if let Some((decoration, has_value)) = DECORATIONS.iter().find(|(known, _)| *known as u32 == number) {
             let (found, wanted) = (inst.tail(at + 1).len(), usize::from(*has_value));
             if found != wanted {
                 return Err(inst.error(format_args!("{decoration:?} with {found} values"), wanted));
             }
-            self.decorations.insert((target, number), inst.word(at + 1));
+            let value = match decoration {
+                Decoration::FuncParamAttr => 1_u32.checked_shl(inst.word(at + 1)).unwrap_or(0),
+                _ => inst.word(at + 1),
+            };
+            self.set(target, *decoration, value);
         }
         Ok(())
+    }
+
+    /// A parameter may have many attributes, so those are kept as a set of bits.
+    fn set(&mut self, target: Target, decoration: Decoration, value: u32) {
+        let known = self.decorations.entry((target, decoration as u32)).or_default();
+        *known = if decoration == Decoration::FuncParamAttr { *known | value } else { value };
     }
 
     fn apply_group(&mut self, group: Target, target: Target) {
         for (decoration, _) in DECORATIONS {
             if let Some(&value) = self.decorations.get(&(group, decoration as u32)) {
-                self.decorations.insert((target, decoration as u32), value);
+                self.set(target, decoration, value);
             }
         }
     }
@@ -155,6 +178,26 @@ impl<'a> Module<'a> {
 
     pub(super) fn capabilities(&self) -> impl Iterator<Item = u32> {
         self.all(Op::Capability).map(|inst| inst.word(0))
+    }
+
+    pub(super) fn declares(&self, capability: Capability) -> bool {
+        self.capabilities().any(|number| number == capability as u32)
+    }
+
+    /// The exported names, sorted, without those of the entry points.
+    pub(super) fn exports(&self) -> Vec<String> {
+        let entries: BTreeSet<_> = self.all(Op::EntryPoint).map(|entry| entry.string(2)).collect();
+        self.exports.difference(&entries).cloned().collect()
+    }
+
+    /// The execution mode `mode` of the entry point `entry`, which an `op` declares.
+    pub(super) fn mode(
+        &self,
+        entry: &Instruction<'_>,
+        op: Op,
+        mode: ExecutionMode,
+    ) -> Option<&Instruction<'a>> {
+        self.all(op).find(|inst| inst.operands.starts_with(&[entry.word(1), mode as u32]))
     }
 
     pub(super) fn definition(&self, id: u32) -> Option<&Instruction<'a>> {
@@ -197,6 +240,13 @@ impl<'a> Module<'a> {
         &rest[..rest.iter().take_while(|inst| !inst.is(Op::FunctionEnd)).count()]
     }
 
+    /// The ids of the parameters of the function `id`.
+    pub(super) fn parameters(&self, id: u32) -> impl Iterator<Item = u32> {
+        let rest = self.definitions.get(&id).map_or(&[][..], |&index| &self.instructions[index..]);
+        let head = rest.iter().take_while(|inst| !inst.is(Op::Label) && !inst.is(Op::FunctionEnd));
+        head.filter(|inst| inst.is(Op::FunctionParameter)).map(|inst| inst.word(1))
+    }
+
     /// The ids that `inst` uses. For an unknown opcode, that is every operand that could be one.
     pub(super) fn uses(&self, inst: &Instruction<'_>) -> Vec<u32> {
         let mut ids = inst.ids();
@@ -207,6 +257,20 @@ impl<'a> Module<'a> {
                 if self.is_from_set(inst, "GLSL.std.450") || self.is_from_set(inst, "NonSemantic.") =>
             {
                 ids.extend(inst.tail(4));
+            }
+            Some(Op::ExtInst) if self.is_from_set(inst, "OpenCL.std") => {
+                let ends_in_literal = matches!(
+                    Library::from_u32(inst.word(3)),
+                    Some(
+                        Library::vloadn
+                            | Library::vload_halfn
+                            | Library::vloada_halfn
+                            | Library::vstore_half_r
+                            | Library::vstore_halfn_r
+                            | Library::vstorea_halfn_r
+                    )
+                );
+                ids.extend(inst.tail(4).iter().rev().skip(ends_in_literal.into()).rev());
             }
             _ => {}
         }
@@ -221,6 +285,12 @@ impl<'a> Module<'a> {
                 .is_some_and(|set| set.string(1).starts_with(prefix))
     }
 
+    /// Whether `inst` is debug information or another note, which does nothing when it runs.
+    pub(super) fn is_note(&self, inst: &Instruction<'_>) -> bool {
+        const SETS: [&str; 4] = ["NonSemantic.", "OpenCL.DebugInfo", "SPIRV.debug", "DebugInfo"];
+        matches!(inst.op, Some(Op::Line | Op::NoLine)) || SETS.iter().any(|set| self.is_from_set(inst, set))
+    }
+
     /// The debug name of `id` or of its member, unless that is absent or empty.
     pub(super) fn name(&self, id: u32, member: Option<u32>) -> Option<String> {
         let inst = self.instructions[*self.names.get(&(id, member))?];
@@ -229,6 +299,11 @@ impl<'a> Module<'a> {
 
     pub(super) fn decoration(&self, id: u32, member: Option<u32>, decoration: Decoration) -> Option<u32> {
         self.decorations.get(&((id, member), decoration as u32)).copied()
+    }
+
+    pub(super) fn has_attribute(&self, parameter: u32, attribute: FunctionParameterAttribute) -> bool {
+        let bits = self.decoration(parameter, None, Decoration::FuncParamAttr).unwrap_or(0);
+        bits.checked_shr(attribute as u32).is_some_and(|bits| bits & 1 != 0)
     }
 
     pub(super) fn has(&self, id: u32, decoration: Decoration) -> bool {

@@ -13,6 +13,10 @@ pub(super) struct Reach {
     pub(super) ids: HashSet<u32>,
 }
 
+fn is_constant(op: Option<Op>) -> bool {
+    op.is_some_and(|op| op.is_constant() || op == Op::ConstantFunctionPointerINTEL)
+}
+
 impl Reach {
     pub(super) fn new(module: &Module<'_>, entry: u32) -> Self {
         let mut reach = Self { functions: Vec::new(), ids: HashSet::new() };
@@ -29,6 +33,9 @@ impl Reach {
                 pending.extend(code.flat_map(|inst| module.uses(inst)));
             } else if let Some(variable) = module.variable(id) {
                 pending.extend(variable.initializer);
+            } else if let Some(constant) = module.definition(id).filter(|inst| is_constant(inst.op)) {
+                // In the Kernel dialect a constant may hold the address of a variable or a function.
+                pending.extend(constant.ids());
             }
         }
         reach

@@ -33,12 +33,22 @@ pub(super) fn block(
     constants: &Constants<'_>,
     entry: &Instruction<'_>,
 ) -> Result<[Axis; 3], Error> {
+    declared_block(module, constants, entry)?.ok_or_else(|| {
+        let found = format!("`{}` with no work-group size", entry.string(2));
+        entry.error(found, "LocalSize, LocalSizeId or the WorkgroupSize built-in")
+    })
+}
+
+/// The work-group size, if the module fixes one. Only the Kernel dialect may leave it open.
+pub(super) fn declared_block(
+    module: &Module<'_>,
+    constants: &Constants<'_>,
+    entry: &Instruction<'_>,
+) -> Result<Option<[Axis; 3]>, Error> {
     let built_in = module.globals().iter().filter(|inst| inst.op.is_some_and(Op::is_constant)).find(|inst| {
         module.decoration(inst.word(1), None, Decoration::BuiltIn) == Some(BuiltIn::WorkgroupSize as u32)
     });
-    let mode = |op, mode: ExecutionMode| {
-        module.all(op).find(|inst| inst.operands.starts_with(&[entry.word(1), mode as u32]))
-    };
+    let mode = |op, mode| module.mode(entry, op, mode);
     let (inst, axes, is_specialized) = if let Some(inst) = built_in {
         let lanes = constants.lanes(inst.word(1)).unwrap_or_default();
         (
@@ -52,11 +62,11 @@ pub(super) fn block(
     } else if let Some(inst) = mode(Op::ExecutionMode, ExecutionMode::LocalSize) {
         (inst, inst.tail(2).iter().map(|&size| Axis::new(Some(size.into()), None)).collect::<Vec<_>>(), false)
     } else {
-        let found = format!("`{}` with no work-group size", entry.string(2));
-        return Err(entry.error(found, "LocalSize, LocalSizeId or the WorkgroupSize built-in"));
+        return Ok(None);
     };
     let axes = <[Axis; 3]>::try_from(axes).ok();
     axes.filter(|axes| is_specialized || axes.iter().all(|axis| axis.size.is_some()))
+        .map(Some)
         .ok_or_else(|| inst.error("with an invalid work-group size", "three sizes of at least 1"))
 }
 

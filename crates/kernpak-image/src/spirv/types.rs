@@ -321,7 +321,7 @@ fn shape(
     }))
 }
 
-fn dtype(scalar: &Instruction<'_>) -> Option<DType> {
+pub(super) fn dtype(scalar: &Instruction<'_>) -> Option<DType> {
     let bits = scalar.word(1);
     if scalar.is(Op::TypeInt) {
         return DType::integer(bits / 8, scalar.word(2) != 0).filter(|_| bits.is_multiple_of(8));

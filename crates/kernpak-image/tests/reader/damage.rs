@@ -5,7 +5,7 @@ use std::panic::catch_unwind;
 use kernpak_image::{read, specialize};
 
 use crate::spirv::module;
-use crate::{fixture, ptx, sample};
+use crate::{fixture, intel, ptx, sample};
 
 /// Mutations of each file. `MUTATIONS` in the environment asks for a longer search.
 fn rounds() -> u64 {
@@ -52,6 +52,26 @@ fn every_truncation_of_spirv_is_refused() {
             assert!(read(&bytes[..length]).is_err(), "{name} cut to {length}");
             assert!(specialize(&bytes[..length], "main", &[]).is_err(), "{name} cut to {length}");
         }
+    }
+}
+
+#[test]
+fn every_truncation_of_kernel_spirv_is_refused() {
+    let samples = ["saxpy", "export", "import", "global", "spec"].map(|name| intel(&format!("{name}.spv")));
+    for (index, bytes) in samples.into_iter().chain([fixture("opencl/unusual.spv")]).enumerate() {
+        for length in 0..bytes.len() {
+            assert!(read(&bytes[..length]).is_err(), "module {index} cut to {length}");
+        }
+    }
+}
+
+#[test]
+fn mutated_kernel_spirv_never_panics() {
+    for name in ["arguments.spv", "arguments.typed.spv", "unusual.spv"] {
+        mutate(name, &fixture(&format!("opencl/{name}")));
+    }
+    for name in ["spec.spv", "struct.spv", "import.spv"] {
+        mutate(name, &intel(name));
     }
 }
 

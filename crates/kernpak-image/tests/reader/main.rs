@@ -4,6 +4,7 @@ mod cubin;
 mod damage;
 mod fatbin;
 mod grammar;
+mod kernel_spirv;
 mod mangled;
 mod ptx;
 mod spirv;
@@ -21,6 +22,10 @@ fn fixture(name: &str) -> Vec<u8> {
 
 fn sample(name: &str) -> Vec<u8> {
     file(&format!("../../testing/samples/nvcc/{name}"))
+}
+
+fn intel(name: &str) -> Vec<u8> {
+    file(&format!("../../testing/samples/intel/{name}"))
 }
 
 fn only<T>(items: Vec<T>) -> T {

@@ -27,7 +27,9 @@ impl Builder {
             return Ok(image);
         }
         let image = driver.build(job, log)?;
-        if let Some((key, Ok(binary))) = key.map(|key| (key, image.binary())) {
+        if let Some((key, Ok(binary))) =
+            key.filter(|_| image.is_worth_caching()).map(|key| (key, image.binary()))
+        {
             self.cache.put(&key, &join(&log.info, &binary));
         }
         Ok(image)

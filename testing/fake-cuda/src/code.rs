@@ -34,6 +34,7 @@ codes! {
     NO_BINARY_FOR_GPU = 209, "no code for this device";
     INVALID_PTX = 218, "PTX did not compile";
     UNSUPPORTED_PTX_VERSION = 222, "PTX is too new";
+    INVALID_SOURCE = 300, "invalid source";
     INVALID_HANDLE = 400, "invalid handle";
     NOT_FOUND = 500, "not found";
     NOT_READY = 600, "not ready";
@@ -46,6 +47,7 @@ codes! {
     STREAM_CAPTURE_ISOLATION = 905, "depends on work outside the capture";
     CAPTURED_EVENT = 907, "the event was captured";
     INVALID_CLUSTER_SIZE = 912, "invalid cluster size";
+    FUNCTION_NOT_LOADED = 913, "the function is not loaded";
     UNKNOWN = 999, "unknown error";
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::code::Code;
 use crate::driver::{self, Driver, Surprise};
-use crate::{Alive, Call, CaptureMode, Config, Fake, Launch, TensorMap};
+use crate::{Alive, Call, CaptureMode, Compilation, Config, Fake, Launch, TensorMap};
 
 /// Gets the reply, which is valid only during the call, and the requester's pointer.
 pub(crate) type Receive = unsafe extern "C" fn(*const c_char, *mut c_void);
@@ -66,6 +66,8 @@ controls! {
     pub fn take_calls() -> Vec<Call> { take(&mut driver.log.calls) }
     /// The launches since this was last asked, captured ones included.
     pub fn take_launches() -> Vec<Launch> { take(&mut driver.log.launches) }
+    /// The compilations and links that have ended since this was last asked.
+    pub fn take_compilations() -> Vec<Compilation> { take(&mut driver.log.compilations) }
     /// The tensor maps that were encoded since this was last asked.
     pub fn take_tensor_maps() -> Vec<TensorMap> { take(&mut driver.log.tensor_maps) }
     /// The misuses since this was last asked.
@@ -87,6 +89,10 @@ controls! {
     pub fn hide(call: &'a str) { driver.script.hidden.insert(call.into()); }
     /// Refuses images such as `sm_90 cubin`, with `log` as the compiler's message.
     pub fn refuse(image: &'a str, log: &'a str) { driver.script.refused.insert(image.into(), log.into()); }
+    /// Has every compilation say `info`.
+    pub fn inform(info: &'a str) { driver.script.info = info.into() }
+    /// Gives every module that is loaded from now on a global of that size.
+    pub fn declare_global(symbol: &'a str, bytes: usize) { driver.script.globals.insert(symbol.into(), bytes); }
     /// Has `kernel` use so many registers that a block can have only `threads`.
     pub fn limit_threads(kernel: &'a str, threads: u32) { driver.script.threads.insert(kernel.into(), threads); }
     /// Says that `kernel` writes through the parameter at that position. Otherwise it only reads.
@@ -113,6 +119,10 @@ controls! {
     pub fn create_stream(context: u64) -> u64 { driver.create_stream(context) }
     /// Destroys a stream. Its work stays pending.
     pub fn destroy_stream(stream: u64) { _ = driver.destroy_stream(stream) }
+    /// A module of the current context, or zero if it does not load.
+    pub fn load_module(image: Vec<u8>) -> u64 { driver.load_module(&image, &mut String::new()).unwrap_or(0) }
+    /// Unloads a module of the current context.
+    pub fn unload_module(module: u64) { _ = driver.unload_module(module) }
     /// Device memory, or zero if there is not enough.
     pub fn allocate(context: u64, bytes: usize) -> u64 { driver.allocate(context, bytes, false).unwrap_or(0) }
     /// Frees device memory.

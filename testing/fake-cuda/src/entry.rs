@@ -5,11 +5,19 @@ use std::ptr;
 
 use crate::TensorMap;
 use crate::code::{self, Answer, Code, INVALID_VALUE, NOT_SUPPORTED};
-use crate::driver::{self, Destructor, LaunchConfig};
+use crate::driver::{self, Destructor, Driver, LaunchConfig, LogBuffer};
 use crate::pointer::{Out, Recorded, array, write_text};
 
-/// The versions at which every call below has the form that it is declared with.
-const FORMS: std::ops::Range<i32> = 12_000..12_030;
+/// The versions at which a call has the form that it is declared with below.
+fn forms(name: &str) -> std::ops::Range<i32> {
+    match name {
+        "cuFuncGetName" => 12_030..i32::MAX,
+        "cuModuleGetFunctionCount" | "cuModuleEnumerateFunctions" | "cuFuncLoad" | "cuFuncGetParamInfo" => {
+            12_040..i32::MAX
+        }
+        _ => 12_000..12_030,
+    }
+}
 
 macro_rules! calls {
     ($driver:ident; $($name:ident($($argument:ident: $ty:ty),*) => $body:expr;)*) => {
@@ -109,23 +117,62 @@ calls! {
     cuGraphRetainUserObject(graph: u64, object: u64, count: u32, flags: u32) =>
         driver.retain_object(graph, object, count, flags);
 
+    cuLinkCreate(count: u32, options: *const i32, values: *const usize, out: Out<u64>) => {
+        let (options, buffers) = jit_options(count, options, values)?;
+        driver.enter_linker().and_then(|_| out.set(driver.create_link("cuLink", options, buffers)))
+    };
+    cuLinkAddData(
+        link: u64, kind: i32, data: *const u8, bytes: usize, name: *const c_char,
+        count: u32, options: *const i32, values: *const usize
+    ) => {
+        let (device, data, own) = (driver.enter_linker()?, array(data, bytes)?, jit_options(count, options, values)?.0);
+        code::require(if data.starts_with(b"\x7fELF") { kind == 0 } else { kind == 1 && data.ends_with(&[0]) }, INVALID_VALUE)?;
+        driver.link(link)?.record.options.extend(own.iter().map(|option| format!("input {option}")));
+        let added = driver.add_input(link, &data, Some(device));
+        write_logs(driver, link).and(added)
+    };
+    cuLinkComplete(link: u64, cubin: Out<*const u8>, bytes: Out<usize>) => {
+        let completed = driver.complete_link(link);
+        write_logs(driver, link).and(completed)?;
+        let output = &driver.link(link)?.output;
+        cubin.set(output.as_ptr()).and(bytes.set(output.len()))
+    };
+    cuLinkDestroy(link: u64) => driver.destroy_link(link);
+
     cuModuleLoadDataEx(out: Out<u64>, image: *const u8, count: u32, options: *const i32, values: *const usize) => {
-        let options: Vec<_> = array(options, count as usize)?.into_iter().zip(array(values, count as usize)?).collect();
-        let value = |wanted| options.iter().find(|(option, _)| *option == wanted).map_or(0, |(_, value)| *value);
-        let mut log = String::new();
+        let ((_, [_, (errors, room)]), mut log) = (jit_options(count, options, values)?, String::new());
         let module = driver.load_module(&image_bytes(image)?, &mut log);
-        write_text(value(JIT_ERROR_LOG) as *mut u8, value(JIT_ERROR_LOG_BYTES), &log);
+        write_text(errors as *mut u8, room, &log);
         out.set(module?)
     };
     cuModuleUnload(module: u64) => driver.unload_module(module);
     cuModuleGetFunction(out: Out<u64>, module: u64, name: *const c_char) =>
         out.set(driver.find_function(module, &CStr::from_ptr(name).to_string_lossy())?);
+    cuModuleGetGlobal(address: Out<u64>, bytes: Out<usize>, module: u64, name: *const c_char) =>
+        driver.global(module, &CStr::from_ptr(name).to_string_lossy()).and_then(|found| address.set(found.0).and(bytes.set(found.1)));
+    cuModuleGetFunctionCount(out: Out<u32>, module: u64) => out.set(driver.list_functions(module)?.len() as u32);
+    cuModuleEnumerateFunctions(out: *mut u64, count: u32, module: u64) =>
+        driver.list_functions(module).map(|all| out.copy_from_nonoverlapping(all.as_ptr(), all.len().min(count as usize)));
+    cuFuncLoad(function: u64) => driver.load_function(function);
+    cuFuncGetName(out: Out<*const c_char>, function: u64) => out.set(driver.function_name(function)?);
+    cuFuncGetParamInfo(function: u64, index: usize, offset: Out<usize>, bytes: Out<usize>) => {
+        let sizes = driver.parameter_sizes(function)?;
+        bytes.set(*sizes.get(index).ok_or(INVALID_VALUE)?)?;
+        offset.set(sizes[..index].iter().sum())
+    };
     cuFuncGetAttribute(out: Out<u32>, attribute: i32, function: u64) =>
         out.set(driver.function_attribute(function, attribute)?);
     cuFuncSetAttribute(function: u64, attribute: i32, value: u32) =>
         driver.set_function_attribute(function, attribute, value);
     cuOccupancyMaxActiveBlocksPerMultiprocessor(out: Out<u32>, function: u64, threads: u32, shared: usize) =>
         out.set(driver.occupancy(function, threads.into(), shared as u64)?);
+    cuOccupancyMaxPotentialBlockSize(
+        groups: Out<u32>, threads: Out<u32>, function: u64, callback: *const c_void, shared: usize, limit: u32
+    ) => {
+        let most = driver.function_attribute(function, 0)?.min(if limit == 0 { u32::MAX } else { limit });
+        groups.set(driver.occupancy(function, most.into(), shared as u64)? * driver.config.multiprocessors)?;
+        threads.set(most)
+    };
     cuLaunchKernelEx(config: *const LaunchConfig, function: u64, params: *const *const u8, extra: *const c_void) => {
         let mut launch = config.as_ref().filter(|_| extra.is_null()).ok_or(INVALID_VALUE)?.read()?;
         let sizes = driver.parameter_sizes(function)?;
@@ -148,8 +195,36 @@ calls! {
     };
 }
 
-const JIT_ERROR_LOG: i32 = 5;
-const JIT_ERROR_LOG_BYTES: i32 = 6;
+/// The options that shape code, and the buffers for information and for errors.
+///
+/// # Safety
+/// Both arrays have `count` elements.
+unsafe fn jit_options(
+    count: u32,
+    options: *const i32,
+    values: *const usize,
+) -> Answer<(Vec<String>, [LogBuffer; 2])> {
+    // SAFETY: the caller's promise.
+    let all: Vec<_> =
+        unsafe { array(options, count as usize)?.into_iter().zip(array(values, count as usize)?).collect() };
+    let value = |wanted| all.iter().find(|(option, _)| *option == wanted).map_or(0, |(_, value)| *value);
+    let others = all.iter().filter(|(option, _)| !(3..=6).contains(option));
+    Ok((
+        others.map(|(option, value)| format!("{option}={value}")).collect(),
+        [3, 5].map(|log| (value(log), value(log + 1))),
+    ))
+}
+
+/// # Safety
+/// The buffers that the link was created with are still valid.
+unsafe fn write_logs(driver: &mut Driver, link: u64) -> Answer {
+    let link = driver.link(link)?;
+    for ((start, room), text) in link.buffers.into_iter().zip([&link.info, &link.errors]) {
+        // SAFETY: the caller's promise.
+        unsafe { write_text(start as *mut u8, room, text) };
+    }
+    Ok(())
+}
 
 /// An image comes without its length: a cubin ends with one of its header tables, and PTX with a NUL.
 ///
@@ -187,7 +262,7 @@ unsafe extern "C" fn cuGetProcAddress_v2(
     if version > newest {
         return INVALID_VALUE;
     }
-    if !FORMS.contains(&version) || flags > 1 {
+    if !forms(&name).contains(&version) || flags > 1 {
         return NOT_SUPPORTED;
     }
     let found = if hidden { ptr::null() } else { find(&name) };

@@ -37,7 +37,21 @@ impl Fake {
         Ok(fake)
     }
 
-    /// The name by which this process can open the driver. No file is there any more.
+    /// Loads a copy that stays in `folder`, with a PTX compiler beside it as a real driver has. A
+    /// copy that is there already is used as it is, so that several processes can have one driver.
+    #[cfg(unix)]
+    pub fn install(folder: &Path, config: Config) -> io::Result<Self> {
+        let path = folder.join("libcuda.so.1");
+        if !path.exists() {
+            fs::copy(find_library()?, &path)?;
+            std::os::unix::fs::symlink(&path, folder.join("libnvidia-ptxjitcompiler.so.1"))?;
+        }
+        let fake = Self(open(path)?);
+        fake.reset(config);
+        Ok(fake)
+    }
+
+    /// The name by which this process can open the driver. Unless it was installed, no file is there any more.
     pub fn path(&self) -> &Path {
         &self.0.path
     }
@@ -58,7 +72,7 @@ impl Fake {
 
 impl Drop for Fake {
     fn drop(&mut self) {
-        if self.alive() == Alive::default() {
+        if self.alive() == Alive::default() && !self.0.path.exists() {
             SPARE.lock().unwrap_or_else(PoisonError::into_inner).push(self.0.clone());
         }
     }
@@ -78,6 +92,10 @@ fn load_copy() -> io::Result<Loaded> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("libcuda.so");
     fs::copy(find_library()?, &path)?;
+    open(path)
+}
+
+fn open(path: PathBuf) -> io::Result<Loaded> {
     // SAFETY: this is the crate's own library, which exports that function and is never closed.
     let control = unsafe {
         let library = Box::leak(Box::new(libloading::Library::new(&path).map_err(io::Error::other)?));

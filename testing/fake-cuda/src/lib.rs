@@ -7,6 +7,9 @@
 //! uses in their CUDA 12.0 forms. [`Fake`] loads a private copy, controls it, and plays the program
 //! that kernpak is a guest in. Named by `KERNPAK_CUDA_LIBRARY`, it has the default [`Config`].
 //!
+//! Its linker checks inputs and resolves their symbols, and makes a binary that only it can load.
+//! [`Fake::install`] has it play the driver's PTX compiler too, and it can be named as nvJitLink.
+//!
 //! It answers with the real driver's errors for a missing context, a handle of another context, a
 //! launch beyond a limit and a call that a graph capture forbids. Work stays pending until something
 //! waits for it or the test completes it. What a real driver would let pass, to fail later or never,
@@ -36,7 +39,8 @@ mod entry;
 mod handle;
 mod pointer;
 mod record;
+mod tools;
 
 pub use config::{CaptureMode, Config};
 pub use handle::Fake;
-pub use record::{Alive, Call, Launch, TensorMap};
+pub use record::{Alive, Call, Compilation, Launch, TensorMap};

@@ -15,6 +15,17 @@ pub struct Call {
     pub code: Code,
 }
 
+/// One use of a compiler or linker, whether it succeeded or not.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Compilation {
+    /// `cuLink`, `nvPTXCompiler` or `nvJitLink`.
+    pub tool: String,
+    /// The flags. The driver's options read as `0=32`, and an input's own as `input 0=32`.
+    pub options: Vec<String>,
+    /// The code, without the NUL that ends PTX.
+    pub inputs: Vec<Vec<u8>>,
+}
+
 /// A launch that the driver accepted.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
@@ -77,6 +88,7 @@ pub struct Alive {
     pub streams: usize,
     pub events: usize,
     pub modules: usize,
+    pub links: usize,
     pub graphs: usize,
     pub user_objects: usize,
 }

@@ -98,6 +98,11 @@ pub(crate) trait Image: Any + Send + Sync {
     /// The native code.
     fn binary(&self) -> Result<Vec<u8>>;
 
+    /// Whether loading its [`binary`](Self::binary) is as good as building it again.
+    fn is_worth_caching(&self) -> bool {
+        true
+    }
+
     /// Its entry points, as far as the driver or the linked code tells. They add to what was read from the units.
     fn routines(&self) -> Result<Vec<Routine>> {
         Ok(Vec::new())

@@ -5,6 +5,7 @@ mod context;
 mod device;
 mod event;
 mod launch;
+mod link;
 mod memory;
 mod module;
 mod stream;
@@ -16,9 +17,10 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 pub(crate) use capture::Destructor;
 pub(crate) use launch::LaunchConfig;
+pub(crate) use link::LogBuffer;
 
 use crate::code::{Answer, Code, DEINITIALIZED, INVALID_HANDLE, NOT_INITIALIZED};
-use crate::{Alive, Call, CaptureMode, Config, Launch, TensorMap};
+use crate::{Alive, Call, CaptureMode, Compilation, Config, Launch, TensorMap};
 
 static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(Mutex::default);
 
@@ -68,6 +70,7 @@ pub(crate) struct Driver {
     events: BTreeMap<u64, event::Event>,
     modules: BTreeMap<u64, module::Module>,
     functions: BTreeMap<u64, module::Function>,
+    links: BTreeMap<u64, link::Link>,
     graphs: BTreeMap<u64, capture::Graph>,
     objects: BTreeMap<u64, capture::UserObject>,
 }
@@ -82,6 +85,7 @@ pub(crate) struct Thread {
 pub(crate) struct Log {
     pub calls: Vec<Call>,
     pub launches: Vec<Launch>,
+    pub compilations: Vec<Compilation>,
     pub tensor_maps: Vec<TensorMap>,
     pub violations: Vec<String>,
 }
@@ -93,6 +97,8 @@ pub(crate) struct Script {
     surprises: Vec<(String, usize, Surprise)>,
     pub hidden: HashSet<String>,
     pub refused: HashMap<String, String>,
+    pub info: String,
+    pub globals: HashMap<String, usize>,
     pub threads: HashMap<String, u32>,
     pub writes: HashSet<(String, usize)>,
 }
@@ -165,6 +171,7 @@ impl Driver {
             streams: self.created_streams().count(),
             events: self.events.len(),
             modules: self.modules.len(),
+            links: self.links.len(),
             graphs: self.graphs.len(),
             user_objects: self.objects.len(),
         }

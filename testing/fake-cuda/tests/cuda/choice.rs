@@ -5,8 +5,8 @@ use crate::*;
 const BLUR: &str = "entry = 'blur'\nparams = []\nargs = ['null', 'null', 0]\ngrid = 1\nblock = 1";
 const SOFTMAX: &str = "params = []\nargs = ['null', 'null', 0, 0]\ngrid = 1";
 const ONE_THREAD: &str = "grid = 1\nblock = 1";
-const BUILD: &str =
-    "cuModuleLoadDataEx cuModuleGetFunction cuFuncGetAttribute cuFuncGetAttribute cuFuncGetAttribute";
+const BUILD: &str = "cuModuleLoadDataEx cuModuleGetFunction cuFuncGetAttribute cuFuncGetAttribute cuFuncGetAttribute \
+    cuOccupancyMaxPotentialBlockSize";
 
 fn blur(file: &str) -> Package {
     package(&format!("file = '../samples/nvcc/{file}'\nlabel = 'kernels'\n{BLUR}"))

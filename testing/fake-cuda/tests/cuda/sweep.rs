@@ -12,6 +12,10 @@ const RELEASES: [&str; 6] = [
     "cuDevicePrimaryCtxRelease",
 ];
 
+/// The program does as well without these.
+const OPTIONAL: [&str; 3] =
+    ["cuCtxPopCurrent", "cuThreadExchangeStreamCaptureMode", "cuOccupancyMaxPotentialBlockSize"];
+
 fn typical_package() -> Package {
     pack(&format!("[kernel.copy]\n{COPY}\nshared = 65536\n[kernel.scratched]\n{WITH_SCRATCH}"))
 }
@@ -58,7 +62,7 @@ fn any_call_can_fail_without_a_panic_a_misuse_or_a_leak() {
             let (error, mut violations, leaked) =
                 outcome(fake, &package, || fake.fail(name, nth, code::UNKNOWN));
             // A switch to the context is part of the call that it is made for.
-            let is_optional = matches!(&**name, "cuCtxPopCurrent" | "cuThreadExchangeStreamCaptureMode");
+            let is_optional = OPTIONAL.contains(&&**name);
             let purpose = &**names[index..].iter().find(|name| !is_switch(name)).unwrap();
             let is_release = !is_optional && RELEASES.contains(&purpose);
             violations.retain(|violation| !(is_release && violation.ends_with("the context is not empty")));
@@ -70,7 +74,13 @@ fn any_call_can_fail_without_a_panic_a_misuse_or_a_leak() {
                     format!("{name} failed with CUDA_ERROR_UNKNOWN: unknown error (code 999)")
                 ),
                 // Events also tell when dropped things can go, which can be learned later.
-                None => assert!(is_optional || is_release || purpose.starts_with("cuEvent"), "{case}"),
+                None => assert!(
+                    is_optional
+                        || is_release
+                        || OPTIONAL.contains(&purpose)
+                        || purpose.starts_with("cuEvent"),
+                    "{case}"
+                ),
             }
         }
     });
@@ -84,8 +94,7 @@ fn a_missing_symbol_is_named_and_matters_only_where_it_is_needed() {
         let used: Vec<_> = fake.take_calls().into_iter().map(|call| call.name).collect();
         for name in Fake::CALLS.iter().filter(|name| !RELEASES.contains(name)) {
             let (error, violations, leaked) = outcome(fake, &package, || fake.hide(name));
-            let is_needed = used.iter().any(|call| call == name)
-                && !matches!(*name, "cuCtxPopCurrent" | "cuThreadExchangeStreamCaptureMode");
+            let is_needed = used.iter().any(|call| call == name) && !OPTIONAL.contains(name);
             assert_eq!(
                 (
                     error.as_deref().map(|error| error.trim_start_matches("cuda is unavailable: ")),

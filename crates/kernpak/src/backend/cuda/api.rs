@@ -5,9 +5,10 @@ use std::ptr;
 
 use kernpak_package::Backend;
 
+use crate::backend::LoadError;
 use crate::{DriverCode, Error, Result};
 
-/// Every later driver still hands out the 12.0 form of each call.
+/// Every later driver still hands out the 12.0 form of each call. A newer call says which it is `since`.
 const API_VERSION: c_int = 12_000;
 
 /// A `CUresult`. It stays a number, since a newer driver can return values we have never seen.
@@ -18,9 +19,11 @@ pub(super) struct Code(pub c_int);
 
 impl Code {
     pub const SUCCESS: Self = Self(0);
+    pub const INVALID_VALUE: Self = Self(1);
     pub const OUT_OF_MEMORY: Self = Self(2);
     pub const INVALID_CONTEXT: Self = Self(201);
     pub const INVALID_HANDLE: Self = Self(400);
+    pub const NOT_FOUND: Self = Self(500);
     pub const NOT_READY: Self = Self(600);
     pub const COOPERATIVE_LAUNCH_TOO_LARGE: Self = Self(720);
 
@@ -60,7 +63,10 @@ pub(super) mod device_attribute {
 pub(super) mod function_attribute {
     pub const MAX_THREADS: i32 = 0;
     pub const STATIC_SHARED: i32 = 1;
+    pub const LOCAL_BYTES: i32 = 3;
+    pub const REGISTERS: i32 = 4;
     pub const MAX_DYNAMIC_SHARED: i32 = 8;
+    pub const REQUIRED_CLUSTER: [i32; 3] = [11, 12, 13];
     pub const NON_PORTABLE_CLUSTERS: i32 = 14;
 }
 
@@ -121,7 +127,7 @@ impl<F: Copy> Symbol<F> {
 type GetProcAddress = unsafe extern "C" fn(*const c_char, *mut *mut c_void, c_int, u64, *mut c_int) -> Code;
 
 macro_rules! api {
-    ($($name:ident($($parameter:ty),*);)*) => {
+    ($($name:ident($($parameter:ty),*) $(since $version:literal)?;)*) => {
         #[allow(non_snake_case, clippy::type_complexity)]
         pub(super) struct Api {
             $(pub $name: Symbol<unsafe extern "C" fn($($parameter),*) -> Code>,)*
@@ -135,9 +141,10 @@ macro_rules! api {
                         pointer: {
                             let mut pointer = ptr::null_mut();
                             let name = concat!(stringify!($name), "\0").as_ptr().cast();
+                            let version = API_VERSION$(.max($version))?;
                             // SAFETY: `name` ends in NUL, and the status pointer may be null.
-                            let code = unsafe { get(name, &mut pointer, API_VERSION, 0, ptr::null_mut()) };
-                            // SAFETY: at `API_VERSION` the call has the type declared below; null is `None`.
+                            let code = unsafe { get(name, &mut pointer, version, 0, ptr::null_mut()) };
+                            // SAFETY: at `version` the call has the type declared below; null is `None`.
                             let pointer = unsafe {
                                 std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn($($parameter),*) -> Code>>(pointer)
                             };
@@ -201,12 +208,24 @@ api! {
     cuUserObjectRelease(Handle, c_uint);
     cuGraphRetainUserObject(Handle, Handle, c_uint, c_uint);
 
-    cuModuleLoadDataEx(*mut Handle, *const c_void, c_uint, *mut c_int, *mut *mut c_void);
+    cuLinkCreate(c_uint, *mut c_int, *mut usize, *mut Handle);
+    cuLinkAddData(Handle, c_int, *const u8, usize, *const c_char, c_uint, *mut c_int, *mut usize);
+    cuLinkComplete(Handle, *mut *const u8, *mut usize);
+    cuLinkDestroy(Handle);
+
+    cuModuleLoadDataEx(*mut Handle, *const u8, c_uint, *mut c_int, *mut usize);
     cuModuleUnload(Handle);
     cuModuleGetFunction(*mut Handle, Handle, *const c_char);
+    cuModuleGetGlobal(*mut u64, *mut usize, Handle, *const c_char);
+    cuModuleGetFunctionCount(*mut c_uint, Handle) since 12_040;
+    cuModuleEnumerateFunctions(*mut Handle, c_uint, Handle) since 12_040;
+    cuFuncLoad(Handle) since 12_040;
+    cuFuncGetName(*mut *const c_char, Handle) since 12_030;
+    cuFuncGetParamInfo(Handle, usize, *mut usize, *mut usize) since 12_040;
     cuFuncGetAttribute(*mut c_int, c_int, Handle);
     cuFuncSetAttribute(Handle, c_int, c_int);
     cuOccupancyMaxActiveBlocksPerMultiprocessor(*mut c_int, Handle, c_int, usize);
+    cuOccupancyMaxPotentialBlockSize(*mut c_int, *mut c_int, Handle, *const c_void, usize, c_int);
     cuLaunchKernelEx(*const LaunchConfig, Handle, *mut *mut c_void, *mut *mut c_void);
     cuTensorMapEncodeTiled(
         *mut TensorMapBytes, c_int, u32, u64, *const u64, *const u64, *const u32, *const u32, c_int, c_int, c_int, c_int
@@ -244,6 +263,14 @@ impl Api {
     #[inline]
     pub fn check(&self, call: &'static str, code: Code) -> Result<()> {
         if code == Code::SUCCESS { Ok(()) } else { Err(Error::Driver { call, code: self.describe(code) }) }
+    }
+
+    /// Like [`check`](Self::check), for a call that is given code, which the driver may refuse.
+    pub fn check_code(&self, call: &'static str, code: Code) -> Result<(), LoadError> {
+        if code.refuses_code() {
+            return Err(LoadError::Refused(format!("the driver refused it with {}", self.describe(code))));
+        }
+        Ok(self.check(call, code)?)
     }
 
     #[cold]

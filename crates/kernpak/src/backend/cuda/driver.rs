@@ -4,20 +4,20 @@ use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use kernpak_package::{DType, Format, Target};
+use kernpak_package::{DType, Target};
 
 use super::api::{Code, Handle, TensorMapBytes, call, raw_call};
+use super::compile::Toolchain;
 use super::context::Context;
-use super::function::{Abilities, Module};
+use super::function::Abilities;
 use super::queue::CudaQueue;
-use crate::backend::{
-    Compiler, Driver, HostMemory, Image, Job, LoadError, Memory, Queue, Span, TensorMapRequest,
-};
-use crate::{DeviceInfo, Error, Log, Result};
+use crate::backend::{Driver, HostMemory, Memory, Queue, Span, TensorMapRequest};
+use crate::{DeviceInfo, Error, Result};
 
 pub(super) struct CudaDriver {
     pub context: Arc<Context>,
-    abilities: Abilities,
+    pub abilities: Abilities,
+    pub toolchain: Toolchain,
 }
 
 /// Memory that is freed with this.
@@ -48,7 +48,8 @@ impl CudaDriver {
             multiprocessors: info.profile.multiprocessors.unwrap_or(1),
             dependent_launch: matches!(info.profile.target, Target::Cuda(sm) if sm.capability.major >= 9),
         };
-        Self { context: Arc::new(context), abilities }
+        let toolchain = Toolchain::new(&context.api, &info.profile);
+        Self { context: Arc::new(context), abilities, toolchain }
     }
 
     fn check_allocation(
@@ -63,29 +64,6 @@ impl CudaDriver {
         } else {
             self.context.api.check(call, code)
         }
-    }
-}
-
-impl Compiler for CudaDriver {
-    fn fingerprint(&self, _: &Job<'_>) -> Option<String> {
-        None
-    }
-
-    fn build(&self, job: &Job<'_>, log: &mut Log) -> Result<Arc<dyn Image>, LoadError> {
-        let [unit] = job.units else {
-            return Err(Error::unsupported("CUDA code cannot be linked yet").into());
-        };
-        Ok(Arc::new(Module::load(
-            &self.context,
-            self.abilities,
-            unit.bytes()?.into_owned(),
-            unit.format,
-            log,
-        )?))
-    }
-
-    fn load_binary(&self, binary: &[u8], log: &mut Log) -> Result<Arc<dyn Image>, LoadError> {
-        Ok(Arc::new(Module::load(&self.context, self.abilities, binary.into(), Format::Cubin, log)?))
     }
 }
 

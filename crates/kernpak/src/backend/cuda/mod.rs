@@ -1,13 +1,24 @@
 //! The CUDA back end, over the driver API of CUDA 12 and later.
 
 mod api;
+mod assembler;
 mod capture;
+mod compile;
 mod context;
 mod driver;
 mod function;
+mod input;
+mod linker;
+mod module;
+mod nvjitlink;
 mod platform;
 mod queue;
 pub mod raw;
+mod raw_code;
+mod reflect;
+mod settings;
+mod stamp;
+mod tool;
 
 pub(crate) use capture::release_graph_resources;
 pub(super) use platform::connect;

@@ -18,17 +18,20 @@ use super::api::{Handle, call};
 use super::context::{Context, Release};
 use super::driver::{Allocation, CudaDriver};
 use super::queue::{CudaEvent, CudaQueue};
+use super::raw_code::not_cuda;
+pub use super::raw_code::{kernel_from_raw, program_from_raw, raw_function, raw_module};
 use crate::backend::{Keep, Memory, Ownership, Platform, Span, downcast};
 use crate::layout::Layout;
 use crate::{Buffer, Device, Error, Event, OpenOptions, Result, Stream};
 
 const STREAM_PER_THREAD: usize = 2;
 
+pub(super) fn driver_of(device: &Device) -> Result<&CudaDriver> {
+    (device.driver() as &dyn Any).downcast_ref().ok_or_else(|| not_cuda(device))
+}
+
 fn context_of(device: &Device) -> Result<&Arc<Context>> {
-    let driver = (device.driver() as &dyn Any).downcast_ref::<CudaDriver>();
-    driver
-        .map(|driver| &driver.context)
-        .ok_or_else(|| Error::invalid(format!("{device} is not a CUDA device")))
+    driver_of(device).map(|driver| &driver.context)
 }
 
 /// The device for a `CUcontext`. A primary context gives the same device as [`Device::open`].

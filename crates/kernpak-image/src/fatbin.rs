@@ -1,14 +1,16 @@
-//! Reads fatbins, NVIDIA's containers of cubins and PTX.
+//! Reads fatbins, NVIDIA's containers of cubins, PTX and LTO-IR.
 //!
 //! All is little-endian. A fatbin is a header and then members, each a header and a payload.
 //!
 //! | Header | Fields, as offset: size |
 //! |---|---|
 //! | Fatbin | 0:4 magic, 4:2 version, 6:2 header size, 8:8 size of the members |
-//! | Member | 0:2 kind, 4:4 header size, 8:8 padded payload size, 16:4 compressed size, 28:4 architecture, 40:8 flags, 56:8 uncompressed size |
+//! | Member | 0:2 kind, 4:4 header size, 8:8 padded payload size, 16:4 compressed size, 24:2 minor version, 28:4 architecture, 40:8 flags, 56:8 uncompressed size |
 
 use std::borrow::Cow;
 use std::io::Read;
+
+use kernpak_package::{Format, Portability, Sm, Target, Version};
 
 use crate::kind::FATBIN_MAGIC;
 use crate::{Compilation, Error, Image, Kind, cubin, ptx};
@@ -24,6 +26,12 @@ const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
 /// Compression by other means, and obfuscation.
 const FLAGS_OPAQUE: u64 = 0x1000 | 0x4000 | 0x1_0000;
+/// The architecture's suffixes `a` and `f`.
+const FLAG_EXACT: u64 = 0x10_0000;
+const FLAG_FAMILY: u64 = 0x20_0000;
+
+/// The minor version of LTO-IR from CUDA 13.0. That of CUDA 12.9 is one less.
+const LTO_IR_OF_CUDA_13: u64 = 65;
 
 const MAX_LZ4_RATIO: u64 = 255;
 
@@ -133,12 +141,37 @@ impl Member<'_> {
         let image = match self.kind() {
             KIND_PTX => ptx::read(ptx::without_padding(&self.contents(budget)?)),
             KIND_CUBIN => cubin::read_padded(&self.contents(budget)?),
+            KIND_LTO_IR => return self.lto_ir().map(Some),
             _ => return Ok(None),
         };
         image.map(Some).map_err(|error| match error {
             Error::Unsupported { .. } => error,
             _ => error.within(format_args!("the {} at byte {} of the fatbin", self.describe(), self.at)),
         })
+    }
+
+    /// Only nvJitLink can decode the payload, and it needs the options in the member's header.
+    fn lto_ir(&self) -> Result<Image, Error> {
+        let (number, flags) = (field(self.header, 28, 4) as u32, field(self.header, 40, 8));
+        if number < 10 || self.payload.is_empty() {
+            let found = format!("{} of {} bytes", self.describe(), self.payload.len());
+            return Err(Kind::Fatbin.malformed(self.at, found, "an architecture and some code"));
+        }
+        let portability = match (flags & FLAG_EXACT != 0, flags & FLAG_FAMILY != 0) {
+            (true, _) => Portability::Exact,
+            (_, true) => Portability::Family,
+            _ => Portability::Forward,
+        };
+        let size = (self.header.len() + self.payload.len()) as u64;
+        let version_and_size = [1, 0, FATBIN_HEADER as u8, 0];
+        let bytes =
+            [&FATBIN_MAGIC[..], &version_and_size, &size.to_le_bytes(), self.header, self.payload].concat();
+        let mut image =
+            Image::new(&bytes, Format::LtoIr, Target::Cuda(Sm::new(number, portability)), Vec::new());
+        // The header shows no more of the toolkit than this, and nvJitLink came with CUDA 12.
+        let major = if field(self.header, 24, 2) >= LTO_IR_OF_CUDA_13 { 13 } else { 12 };
+        image.whole.needs.driver = Some(Version::new(major, 0));
+        Ok(Image { relocatable: true, ..image })
     }
 
     fn contents(&self, budget: &mut Budget) -> Result<Cow<'_, [u8]>, Error> {

@@ -6,7 +6,7 @@ use kernpak_package::{Effects, Entry, Format, Slot, Target};
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Compilation {
-    /// In the order of the file. A fatbin that holds only LTO-IR has none.
+    /// In the order of the file.
     pub images: Vec<Image>,
     /// The members that cannot be used, each described in words.
     pub skipped: Vec<String>,
@@ -16,33 +16,44 @@ pub struct Compilation {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Image {
-    /// A bare file unchanged, or a fatbin's member uncompressed and without padding.
+    /// A bare file unchanged, or a fatbin's member uncompressed and without padding. LTO-IR
+    /// stays as it is stored, in a fatbin of its own.
     pub bytes: Vec<u8>,
     /// Its kind.
     pub format: Format,
     /// What it was built for.
     pub target: Target,
-    /// The entry points that can run, in the order of the file.
+    /// The entry points that can run, in the order of the file. LTO-IR is opaque, so it shows none,
+    /// and no imports or exports either.
     pub entries: Vec<EntryPoint>,
     /// The entry points that cannot.
     pub refused: Vec<Refused>,
     /// Symbols that a link must supply before it can load, sorted. Those that the driver provides,
     /// such as `vprintf`, are left out.
     pub imports: Vec<String>,
-    /// The symbols that it defines for other images to import, sorted.
+    /// The symbols that it defines for other images to import, sorted. Kernels are left out.
     pub exports: Vec<String>,
     /// What the image as a whole needs, and all its specialization constants. It has no name.
     pub whole: Entry,
+    /// Whether it is a cubin or LTO-IR that was compiled for a link, and so cannot load without one,
+    /// even if it imports nothing.
+    pub relocatable: bool,
 }
 
 impl Image {
     pub(crate) fn new(bytes: &[u8], format: Format, target: Target, entries: Vec<EntryPoint>) -> Self {
-        let mut whole = Entry::default();
-        whole.spec_constants = entries.iter().flat_map(|point| point.entry.spec_constants.clone()).collect();
-        whole.spec_constants.sort_by_key(|constant| constant.id);
-        whole.spec_constants.dedup_by_key(|constant| constant.id);
-        let (refused, imports, exports) = Default::default();
-        Self { bytes: bytes.into(), format, target, entries, refused, imports, exports, whole }
+        let (refused, imports, exports, whole) = Default::default();
+        Self {
+            bytes: bytes.into(),
+            format,
+            target,
+            entries,
+            refused,
+            imports,
+            exports,
+            whole,
+            relocatable: false,
+        }
     }
 }
 

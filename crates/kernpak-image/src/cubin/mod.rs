@@ -65,7 +65,7 @@ impl<'a> Cubin<'a> {
 
     fn read(&self, length: usize) -> Result<Image, Error> {
         let (sm, driver) = target::read(self)?;
-        let (mut kernels, mut imports) = (Vec::new(), BTreeSet::new());
+        let (mut kernels, mut imports, mut exports) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         for symbol in self.elf.symbols().filter(|symbol| symbol.kind() != SymbolKind::Section) {
             let name = symbol.name().map_err(|error| Kind::Cubin.bad_elf(0, self.bytes, error))?;
             let flags = symbol.elf_symbol().st_other.0;
@@ -76,6 +76,12 @@ impl<'a> Cubin<'a> {
                 }
             } else if symbol.kind() == SymbolKind::Text && flags & IS_KERNEL != 0 {
                 kernels.push(name);
+            } else if symbol.is_global()
+                && flags & IS_SHARED == 0
+                && !name.is_empty()
+                && !cuda::driver_provides(name)
+            {
+                exports.insert(name.to_owned());
             }
         }
         let reaches_out = !imports.is_empty() || globals::are_reached(self, sm.capability.major);
@@ -96,15 +102,14 @@ impl<'a> Cubin<'a> {
             entry.needs.driver = driver;
             Ok(cuda::entry_point(entry, params, reaches_out))
         });
+        let entries = entries.collect::<Result<_, Error>>()?;
+        let mut image = Image::new(&self.bytes[..length], Format::Cubin, Target::Cuda(sm), entries);
+        image.whole.needs.driver = driver;
         Ok(Image {
-            entries: entries.collect::<Result<_, Error>>()?,
-            bytes: self.bytes[..length].to_vec(),
-            format: Format::Cubin,
-            target: Target::Cuda(sm),
-            refused: Vec::new(),
             imports: imports.into_iter().collect(),
-            exports: Vec::new(),
-            whole: Default::default(),
+            exports: exports.into_iter().collect(),
+            relocatable: !is_linked,
+            ..image
         })
     }
 }

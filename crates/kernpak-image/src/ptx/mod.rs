@@ -27,7 +27,10 @@ pub(crate) fn without_padding(text: &[u8]) -> &[u8] {
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
     let (isa, target, mut module) = parse(bytes)?;
-    let spec_constants = constant::listed(bytes, &module)?;
+    let mut whole = Entry::default();
+    whole.spec_constants = constant::listed(bytes, &module)?;
+    whole.needs.isa = Some(isa);
+    whole.needs.driver = first_driver(isa);
 
     let (mut entries, mut refused) = (Vec::new(), Vec::new());
     for Kernel { mut entry, params } in std::mem::take(&mut module.kernels) {
@@ -37,10 +40,9 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
             continue;
         }
         let (shared_bytes, reaches_out) = module.footprint(&entry.name);
+        entry.spec_constants.clone_from(&whole.spec_constants);
+        entry.needs.clone_from(&whole.needs);
         entry.needs.shared_bytes = shared_bytes;
-        entry.spec_constants.clone_from(&spec_constants);
-        entry.needs.isa = Some(isa);
-        entry.needs.driver = first_driver(isa);
         entries.push(cuda::entry_point(
             entry,
             params.into_iter().filter_map(|(_, ty)| ty).collect(),
@@ -49,7 +51,8 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
     }
     let imports =
         module.external.iter().filter(|name| module.is_import(name)).map(|&name| name.into()).collect();
-    Ok(Image { imports, refused, ..Image::new(bytes, Format::Ptx, target, entries) })
+    let exports = module.exports.iter().map(|&name| name.into()).collect();
+    Ok(Image { imports, exports, whole, refused, ..Image::new(bytes, Format::Ptx, target, entries) })
 }
 
 fn parse(bytes: &[u8]) -> Result<(Version, Target, Module<'_>), Error> {
@@ -85,6 +88,13 @@ fn target(tokens: &mut Tokens<'_>) -> Result<Target, Error> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Linkage {
+    Internal,
+    Visible,
+    External,
+}
+
 struct Kernel<'a> {
     entry: Entry,
     params: Vec<(&'a str, Option<Type>)>,
@@ -104,6 +114,8 @@ struct Module<'a> {
     escapes: HashSet<&'a str>,
     external: BTreeSet<&'a str>,
     defined: HashSet<&'a str>,
+    /// The functions and variables that other modules can see.
+    exports: BTreeSet<&'a str>,
     /// The variables in constant memory, and whether each is external.
     constants: Vec<(Variable<'a>, bool)>,
 }
@@ -113,8 +125,12 @@ impl<'a> Module<'a> {
         let mut module = Self::default();
         loop {
             let mut token = tokens.next()?;
-            let is_external = token == ".extern";
-            if is_external || matches!(token, ".visible" | ".weak" | ".common") {
+            let linkage = match token {
+                ".extern" => Linkage::External,
+                ".visible" | ".weak" | ".common" => Linkage::Visible,
+                _ => Linkage::Internal,
+            };
+            if linkage != Linkage::Internal {
                 token = tokens.before("a declaration")?;
             }
             match token {
@@ -127,9 +143,9 @@ impl<'a> Module<'a> {
                         );
                     }
                 },
-                ".entry" | ".func" => module.function(tokens, token == ".entry", is_external)?,
+                ".entry" | ".func" => module.function(tokens, token == ".entry", linkage)?,
                 ".global" | ".const" | ".shared" | ".local" | ".tex" => {
-                    module.variables(tokens, token, is_external)?
+                    module.variables(tokens, token, linkage)?
                 }
                 ".alias" => {
                     module.defined.insert(tokens.next()?);
@@ -152,7 +168,7 @@ impl<'a> Module<'a> {
         self
     }
 
-    fn variables(&mut self, tokens: &mut Tokens<'a>, space: &str, is_external: bool) -> Result<(), Error> {
+    fn variables(&mut self, tokens: &mut Tokens<'a>, space: &str, linkage: Linkage) -> Result<(), Error> {
         for variable in variables(tokens)? {
             if space == ".shared" {
                 self.shared.insert(variable.name, variable.bytes);
@@ -163,17 +179,18 @@ impl<'a> Module<'a> {
             }
             self.escapes.extend(variable.initializer.iter().flatten());
             // An external shared array of no length is dynamic shared memory.
-            if is_external && (space != ".shared" || variable.bytes > 0) {
+            if linkage == Linkage::External && (space != ".shared" || variable.bytes > 0) {
                 self.external.insert(variable.name);
             } else {
                 self.defined.insert(variable.name);
+                self.exports.extend((linkage == Linkage::Visible).then_some(variable.name));
             }
-            self.constants.extend((space == ".const").then_some((variable, is_external)));
+            self.constants.extend((space == ".const").then_some((variable, linkage == Linkage::External)));
         }
         Ok(())
     }
 
-    fn function(&mut self, tokens: &mut Tokens<'a>, is_kernel: bool, is_external: bool) -> Result<(), Error> {
+    fn function(&mut self, tokens: &mut Tokens<'a>, is_kernel: bool, linkage: Linkage) -> Result<(), Error> {
         if tokens.eat(".attribute")? {
             skip_parentheses(tokens)?;
         }
@@ -194,7 +211,7 @@ impl<'a> Module<'a> {
             }
         }
         if !directives(tokens, &mut kernel.entry)? {
-            self.external.extend(is_external.then_some(name));
+            self.external.extend((linkage == Linkage::External).then_some(name));
             return Ok(());
         }
         if !self.defined.insert(name) {
@@ -205,6 +222,7 @@ impl<'a> Module<'a> {
         // Any instruction may be the one that returns an address.
         self.escapes.extend(if returns_register { &body.mentions } else { &body.escapes });
         self.bodies.insert(name, body);
+        self.exports.extend((linkage == Linkage::Visible && !is_kernel).then_some(name));
         self.kernels.extend(is_kernel.then_some(kernel));
         Ok(())
     }

@@ -104,9 +104,14 @@ fn mutated_spirv_never_panics() {
 
 #[test]
 fn mutated_cuda_code_never_panics() {
-    for name in
-        ["probe.12.sm_90.cubin", "probe.13.sm_90a.cubin", "unlinked.fatbin", "large.fatbin", "linked.a"]
-    {
+    for name in [
+        "probe.12.sm_90.cubin",
+        "probe.13.sm_90a.cubin",
+        "unlinked.fatbin",
+        "large.fatbin",
+        "linked.a",
+        "lto.fatbin",
+    ] {
         mutate(name, &fixture(&format!("cuda/{name}")));
     }
     mutate("a mangled cubin", &sample("kernels.sm_80.cubin"));

@@ -55,7 +55,7 @@ fn padding_is_left_out() {
 fn concatenated_fatbins_are_separate_compilations() {
     let bytes = [sample("link_main.lto.fatbin"), vec![0; 8], fixture("cuda/unlinked.fatbin")].concat();
     let [lto, unlinked] = &read(&bytes).unwrap()[..] else { panic!("wanted two compilations") };
-    assert_eq!((lto.images.len(), &lto.skipped[..]), (0, &["LTO-IR for sm_90".to_owned()][..]));
+    assert_eq!((lto.images.len(), lto.skipped.len()), (1, 0));
     assert_eq!((unlinked.images.len(), unlinked.skipped.len()), (2, 0));
 }
 

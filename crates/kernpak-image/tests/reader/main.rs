@@ -5,6 +5,7 @@ mod damage;
 mod fatbin;
 mod grammar;
 mod kernel_spirv;
+mod linking;
 mod mangled;
 mod ptx;
 mod spirv;

@@ -91,7 +91,11 @@ fn cells(module: &Module<'_>, function: &[Instruction<'_>]) -> HashMap<u32, u32>
                 cells.entry(inst.word(0)).and_modify(|stores| *stores += 1);
                 cells.remove(&inst.word(1));
             }
-            _ => module.uses(inst).iter().for_each(|id| drop(cells.remove(id))),
+            _ => {
+                for id in module.uses(inst) {
+                    cells.remove(&id);
+                }
+            }
         }
     }
     cells

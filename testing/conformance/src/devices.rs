@@ -115,6 +115,11 @@ fn describe(device: &Device) -> String {
     format!("{device}{without}")
 }
 
+/// Whether `KERNPAK_TEST_BACKENDS` names that back end.
+pub fn is_required(backend: Backend) -> bool {
+    required_backends().contains(&backend)
+}
+
 fn required_backends() -> Vec<Backend> {
     let names = std::env::var(REQUIRED).ok().filter(|names| !names.is_empty()).unwrap_or("vulkan".into());
     let parse = |name: &str| {

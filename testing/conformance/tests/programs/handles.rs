@@ -69,14 +69,15 @@ fn a_module_can_be_handed_over() {
 #[test]
 fn a_kernel_goes_out_and_is_borrowed_back() {
     on_each_backend(|rig| {
-        let (device, owner) = (rig.first(), rig.built("basic")?.kernel("sizes")?);
+        let (device, program) = (rig.first(), rig.built("basic")?);
+        let owner = program.kernel("sizes")?;
         let slots: [Type; 1] = ["out i32*".parse()?];
         // SAFETY: `owner` outlives the guest, is not launched meanwhile, and takes these slots.
         let guest = unsafe {
             match rig.backend {
                 Backend::Cuda => cuda::kernel_from_raw(device, cuda::raw_function(&owner, device)?, Some(&slots))?,
                 Backend::LevelZero => {
-                    level_zero::kernel_from_raw(device, level_zero::raw_kernel(&owner, device)?, &slots, Ownership::Borrowed)?
+                    level_zero::kernel_from_raw(&program, device, level_zero::raw_kernel(&owner, device)?, Ownership::Borrowed)?
                 }
                 // Nothing tells what a pipeline's layout holds, so it only goes out.
                 _ => {

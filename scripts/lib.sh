@@ -3,8 +3,9 @@
 # KERNPAK_TOOLS lets several checkouts share their downloads.
 TOOLS="$(realpath -m "${KERNPAK_TOOLS:-.tools}")"
 TARGET="${CARGO_TARGET_DIR:-$PWD/target}"
-# What the scripts compile stays out of the user's own cache.
-export KERNPAK_CACHE_DIR="${KERNPAK_CACHE_DIR:-$TARGET/kernpak-cache}"
+# The scripts keep out of the user's own caches: kernpak's, and those of the drivers.
+export KERNPAK_CACHE_DIR="${KERNPAK_CACHE_DIR:-$TARGET/cache}"
+export XDG_CACHE_HOME="$TARGET/cache" CUDA_CACHE_PATH="${CUDA_CACHE_PATH:-$TARGET/cache/cuda}"
 
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }

@@ -9,6 +9,7 @@ mod launch_cuda;
 mod launch_vulkan;
 mod measure;
 mod overhead;
+mod ready;
 mod startup;
 mod transfer;
 
@@ -65,11 +66,14 @@ fn main() -> Result<ExitCode> {
         family::run(&mut report)?;
     }
     // Start-up comes first, while this process holds no device.
-    let benchmarks: [(&str, Backend, Benchmark); 6] = [
+    let benchmarks: [(&str, Backend, Benchmark); 9] = [
         ("cuda-startup", Backend::Cuda, startup::run),
         ("vulkan-startup", Backend::Vulkan, startup::run),
         ("cuda-launch", Backend::Cuda, launch_cuda::run),
         ("vulkan-launch", Backend::Vulkan, launch_vulkan::run),
+        ("cuda-ready", Backend::Cuda, ready::run),
+        ("vulkan-ready", Backend::Vulkan, ready::run),
+        ("level-zero-ready", Backend::LevelZero, ready::run),
         ("cuda-transfer", Backend::Cuda, transfer::cuda),
         ("vulkan-transfer", Backend::Vulkan, transfer::vulkan),
     ];

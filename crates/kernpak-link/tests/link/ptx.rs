@@ -114,8 +114,13 @@ fn bad_values_and_declarations_are_named() {
 }
 
 #[test]
-#[ignore = "needs ptxas and cuobjdump"]
 fn machine_code_has_no_constant_load_and_no_dead_branch() {
+    let is_missing = |name: &&str| std::process::Command::new(name).arg("--version").output().is_err();
+    if let Some(name) = ["ptxas", "cuobjdump", "nvdisasm"].into_iter().find(is_missing) {
+        // This goes past the test runner's capture.
+        let line = format!("skipped the machine code of folded constants, since there is no {name}\n");
+        return std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+    }
     let sass = |ptx: &[u8]| text(tool("cuobjdump -sass in", &tool("ptxas -arch=sm_80 in -o out", ptx)));
     for name in ["cuda/types.ptx", "cuda/types.debug.ptx"] {
         // Bank 3 holds a module's constants, and the branch holds the only atomic.

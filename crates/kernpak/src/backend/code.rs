@@ -112,6 +112,11 @@ pub(crate) trait Image: Any + Send + Sync {
     fn global(&self, _symbol: &str) -> Result<Option<Span>> {
         Err(Error::unsupported("this back end has no device globals"))
     }
+
+    /// What a pointer to a device function holds, if it has one of that symbol.
+    fn function_address(&self, _symbol: &str) -> Result<Option<u64>> {
+        Err(Error::unsupported("this back end does not tell the address of a device function"))
+    }
 }
 
 pub(crate) enum LoadError {

@@ -47,6 +47,13 @@ impl Program {
         })
     }
 
+    /// What a kernel's pointer to the device function `symbol` holds (Level Zero). Intel's compiler
+    /// keeps such a function only in a program that is linked dynamically.
+    pub fn function_address(&self, device: &Device, symbol: &str) -> Result<u64> {
+        let address = self.on(device)?.image("find a function of")?.function_address(symbol)?;
+        address.ok_or_else(|| Error::invalid(format!("the program has no function `{symbol}` with an address")))
+    }
+
     fn executable(&self, action: &'static str) -> Result<Vec<&Build>> {
         let builds: Vec<_> = self.builds.iter().filter(|build| build.image.is_some()).collect();
         if builds.is_empty() { Err(self.builds[0].wrong_state(action)) } else { Ok(builds) }

@@ -26,7 +26,7 @@ fn files(folder: &Path) -> Vec<PathBuf> {
     paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
-fn entries(folder: &Path) -> Outcome<u64> {
+fn entries(folder: &Path) -> Outcome<usize> {
     Ok(Cache::at(folder).usage()?.total.entries)
 }
 

@@ -1,7 +1,7 @@
-//! Device globals.
+//! Device globals and functions.
 
-use kernpak::{Backend, Geometry, Metadata, TaggedValue};
-use kernpak_conformance::refusal;
+use kernpak::{Backend, Error, Geometry, Metadata, Program, TaggedValue};
+use kernpak_conformance::{refusal, skip};
 
 use crate::rig::{assert_has, on_each_backend, reloaded};
 
@@ -39,5 +39,27 @@ fn globals_are_read_and_written_between_launches() {
         assert_eq!(refusal(table.write(13, &[0; 4])), "4 bytes at offset 13 are outside `table`, which has 16");
         assert_has(refusal(table.read(usize::MAX, &mut count)), "are outside `table`");
         Ok(table.read(16, &mut [])?)
+    });
+}
+
+#[test]
+fn a_device_function_has_an_address_where_the_driver_gives_it() {
+    on_each_backend(|rig| {
+        let (device, mut library) = (rig.first(), rig.program("exporter")?);
+        assert_has(refusal(library.function_address(device, "triple")), "cannot find a function of a program that is IL");
+        if rig.backend != Backend::LevelZero {
+            let message = refusal(rig.built("basic")?.function_address(device, "triple"));
+            assert_eq!(message, "this back end does not tell the address of a device function");
+            return Ok(());
+        }
+        Program::link_dynamically(&mut [&mut library])?;
+        match library.function_address(device, "triple") {
+            Err(error @ Error::Driver { .. }) if error.to_string().contains("UNSUPPORTED_FEATURE") => skip(device, error),
+            address => {
+                assert_ne!(address?, 0);
+                assert_has(refusal(library.function_address(device, "double")), "has no function `double`");
+            }
+        }
+        Ok(())
     });
 }

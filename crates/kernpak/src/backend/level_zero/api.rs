@@ -53,6 +53,7 @@ codes! {
     ERROR_UNSUPPORTED_ENUMERATION = 0x7800_000d,
     ERROR_INVALID_NATIVE_BINARY = 0x7800_000f,
     ERROR_INVALID_GLOBAL_NAME = 0x7800_0010,
+    ERROR_INVALID_FUNCTION_NAME = 0x7800_0012,
     ERROR_INVALID_KERNEL_NAME = 0x7800_0011,
     ERROR_INVALID_GROUP_SIZE_DIMENSION = 0x7800_0013,
     ERROR_INVALID_GLOBAL_WIDTH_DIMENSION = 0x7800_0014,
@@ -180,6 +181,7 @@ calls! {
     zeModuleBuildLogGetString(Handle, *mut usize, *mut u8);
     zeModuleBuildLogDestroy(Handle);
     zeModuleGetNativeBinary(Handle, *mut usize, *mut u8);
+    zeModuleGetFunctionPointer(Handle, *const c_char, *mut Handle);
     zeModuleGetGlobalPointer(Handle, *const c_char, *mut usize, *mut Handle);
     zeModuleGetKernelNames(Handle, *mut u32, *mut *const c_char);
     zeModuleGetProperties(Handle, *mut ModuleProperties);

@@ -101,13 +101,13 @@ impl ZeDriver {
         flags.into_iter().filter_map(|(wanted, flag)| wanted.then_some(flag)).collect()
     }
 
-    fn flags(&self, options: &BuildOptions, exports: bool) -> Result<CString> {
+    fn flags(&self, options: &BuildOptions, exports: bool) -> Result<CString, LoadError> {
         let mut flags = self.base_flags(exports);
         match options.max_registers {
             None | Some(128) => {}
             Some(256) => flags.push("-ze-opt-large-register-file"),
             Some(other) => {
-                return Err(Error::unsupported(format!(
+                return Err(LoadError::Refused(format!(
                     "a Level Zero thread has 128 or 256 registers, not {other}"
                 )));
             }
@@ -119,7 +119,7 @@ impl ZeDriver {
         }));
         flags.extend(options.debug_info.then_some("-g"));
         flags.push(&options.raw);
-        CString::new(flags.join(" ").trim()).map_err(|_| Error::invalid("the flags hold a NUL"))
+        CString::new(flags.join(" ").trim()).map_err(|_| Error::invalid("the flags hold a NUL").into())
     }
 
     /// Intel's driver ends the process on Vulkan's SPIR-V, and builds a truncated module into an empty one.

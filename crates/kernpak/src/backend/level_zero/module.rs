@@ -73,6 +73,16 @@ impl ModuleObject {
         }
         Ok(Some(Span { handle: 0, start: start.0 as u64, bytes: bytes as u64 }))
     }
+
+    fn function_address(&self, symbol: &CStr) -> Result<Option<u64>> {
+        let (api, mut address) = (&self.context.api, Handle::NULL);
+        // SAFETY: the module lives as long as `self`, and `address` is a valid place to write.
+        match unsafe { raw_call!(api, zeModuleGetFunctionPointer(self.handle, symbol.as_ptr(), &mut address)) }? {
+            Code::ERROR_INVALID_FUNCTION_NAME | Code::ERROR_INVALID_ARGUMENT => return Ok(None),
+            code => code.check("zeModuleGetFunctionPointer")?,
+        }
+        Ok(Some(address.0 as u64).filter(|address| *address != 0))
+    }
 }
 
 impl Drop for ModuleObject {
@@ -245,5 +255,10 @@ impl Image for Module {
     fn global(&self, symbol: &str) -> Result<Option<Span>> {
         let Ok(symbol) = CString::new(symbol) else { return Ok(None) };
         self.parts.iter().find_map(|part| part.global(&symbol).transpose()).transpose()
+    }
+
+    fn function_address(&self, symbol: &str) -> Result<Option<u64>> {
+        let Ok(symbol) = CString::new(symbol) else { return Ok(None) };
+        self.parts.iter().find_map(|part| part.function_address(&symbol).transpose()).transpose()
     }
 }

@@ -24,7 +24,11 @@ macro_rules! function {
 
 /// The seconds that a CUDA or Level Zero driver takes to make the kernel `name` of `binary` ready.
 pub fn load(device: &Device, binary: &[u8], name: &CStr) -> Result<f64> {
-    if device.backend() == Backend::Cuda { cuda(device, binary, name) } else { level_zero(device, binary, name) }
+    if device.backend() == Backend::Cuda {
+        cuda(device, binary, name)
+    } else {
+        level_zero(device, binary, name)
+    }
 }
 
 fn cuda(device: &Device, binary: &[u8], name: &CStr) -> Result<f64> {
@@ -33,7 +37,8 @@ fn cuda(device: &Device, binary: &[u8], name: &CStr) -> Result<f64> {
     unsafe {
         let library = Library::new("libcuda.so.1")?;
         let load = function!(library, cuModuleLoadData(module: *mut Handle, image: *const u8));
-        let find = function!(library, cuModuleGetFunction(kernel: *mut Handle, module: Handle, name: *const c_char));
+        let find =
+            function!(library, cuModuleGetFunction(kernel: *mut Handle, module: Handle, name: *const c_char));
         let ask = function!(library, cuFuncGetAttribute(value: *mut c_int, attribute: c_int, kernel: Handle));
         function!(library, cuCtxSetCurrent(context: Handle))(kernpak::cuda::raw_context(device)?)?;
         let start = Instant::now();
@@ -56,7 +61,8 @@ struct KernelDescription(u32, *const c_void, u32, *const c_char);
 fn level_zero(device: &Device, binary: &[u8], name: &CStr) -> Result<f64> {
     const NATIVE: u32 = 1;
     let (raw, mut module, mut kernel) = (kernpak::level_zero::raw_device(device)?, null_mut(), null_mut());
-    let of_module = ModuleDescription(0x1b, null(), NATIVE, binary.len(), binary.as_ptr(), c"".as_ptr(), null());
+    let of_module =
+        ModuleDescription(0x1b, null(), NATIVE, binary.len(), binary.as_ptr(), c"".as_ptr(), null());
     let of_kernel = KernelDescription(0x1d, null(), 0, name.as_ptr());
     // SAFETY: these are the types of the loader's functions, and this driver made `binary`.
     unsafe {

@@ -7,7 +7,9 @@ mod kernels;
 pub mod process;
 pub mod vulkan;
 
-pub use devices::{Needs, PUSH_DESCRIPTORS, another, another_without, has, is_required, on_each_device, skip};
+pub use devices::{
+    Needs, PUSH_DESCRIPTORS, another, another_without, has, is_required, on_each_device, skip,
+};
 pub use kernels::{SLOW, kernel, load, pack, stepped, suite};
 
 /// What a test's body gives.

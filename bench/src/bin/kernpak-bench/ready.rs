@@ -22,9 +22,24 @@ const NO_DRIVER_CACHE: [(&str, &str); 4] = [
 macro_rules! images {
     ($folder:literal, $extension:literal) => {
         [
-            &include_bytes!(concat!("../../../../testing/conformance/programs/", $folder, "/basic.", $extension))[..],
-            include_bytes!(concat!("../../../../testing/conformance/programs/", $folder, "/importer.", $extension)),
-            include_bytes!(concat!("../../../../testing/conformance/programs/", $folder, "/exporter.", $extension)),
+            &include_bytes!(concat!(
+                "../../../../testing/conformance/programs/",
+                $folder,
+                "/basic.",
+                $extension
+            ))[..],
+            include_bytes!(concat!(
+                "../../../../testing/conformance/programs/",
+                $folder,
+                "/importer.",
+                $extension
+            )),
+            include_bytes!(concat!(
+                "../../../../testing/conformance/programs/",
+                $folder,
+                "/exporter.",
+                $extension
+            )),
         ]
     };
 }
@@ -38,7 +53,8 @@ kernel.use_triple = { file = "importer", link = "math" }
 pub fn run(ops: &Ops, info: &DeviceInfo, report: &mut Report) -> Result {
     if NO_DRIVER_CACHE.iter().any(|(name, value)| std::env::var(name).as_deref() != Ok(value)) {
         let mut child = Command::new(std::env::current_exe()?);
-        let status = child.arg(&ops.path).arg(format!("{}-ready", info.backend)).envs(NO_DRIVER_CACHE).status()?;
+        let status =
+            child.arg(&ops.path).arg(format!("{}-ready", info.backend)).envs(NO_DRIVER_CACHE).status()?;
         report.at_most("runs of this benchmark that missed a target", f64::from(!status.success()), 0.0);
         return Ok(());
     }
@@ -80,7 +96,13 @@ fn native_binary(device: &Device, images: &[&[u8]]) -> Result<Vec<u8>> {
     Ok(linked.native_binary(device)?)
 }
 
-fn compare(what: &str, device: &Device, kernel: (&Package, &str), images: &[&[u8]], report: &mut Report) -> Result {
+fn compare(
+    what: &str,
+    device: &Device,
+    kernel: (&Package, &str),
+    images: &[&[u8]],
+    report: &mut Report,
+) -> Result {
     let (warm, micros) = (tempfile::tempdir()?, |seconds: f64| [seconds * 1e6]);
     let (binary, name) = (native_binary(device, images)?, CString::new(kernel.1)?);
     ready(device, kernel, warm.path())?;
@@ -90,11 +112,18 @@ fn compare(what: &str, device: &Device, kernel: (&Package, &str), images: &[&[u8
     ];
     // A pipeline has no binary to load directly.
     if device.backend() != Backend::Vulkan {
-        contenders.push(("its native binary, by raw calls", Box::new(|| raw_module::load(device, &binary, &name).map(micros))));
+        contenders.push((
+            "its native binary, by raw calls",
+            Box::new(|| raw_module::load(device, &binary, &name).map(micros)),
+        ));
     }
     if let [[cold], [warm], [native]] = medians([&format!("{what}, µs")], 21, &mut contenders)?[..] {
         report.at_least(&format!("{what}: cold / warm"), cold / warm, 20.0);
-        report.at_most(&format!("{what}: ms that warm takes more than the native binary"), (warm - native) / 1e3, 1.0);
+        report.at_most(
+            &format!("{what}: ms that warm takes more than the native binary"),
+            (warm - native) / 1e3,
+            1.0,
+        );
     }
     Ok(())
 }

@@ -51,7 +51,8 @@ impl Program {
     /// keeps such a function only in a program that is linked dynamically.
     pub fn function_address(&self, device: &Device, symbol: &str) -> Result<u64> {
         let address = self.on(device)?.image("find a function of")?.function_address(symbol)?;
-        address.ok_or_else(|| Error::invalid(format!("the program has no function `{symbol}` with an address")))
+        address
+            .ok_or_else(|| Error::invalid(format!("the program has no function `{symbol}` with an address")))
     }
 
     fn executable(&self, action: &'static str) -> Result<Vec<&Build>> {

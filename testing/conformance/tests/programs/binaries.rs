@@ -50,7 +50,10 @@ fn a_drivers_own_binary_loads_too() {
 fn missing_damaged_and_foreign_binaries_are_refused() {
     on_each_backend(|rig| {
         let (alone, good) = (rig.alone(), rig.built("basic")?.binaries()?.remove(0).expect("a binary"));
-        assert_eq!(refusal(from_binaries(&rig.context, slice::from_ref(&good))), "1 binaries were given for 2 devices");
+        assert_eq!(
+            refusal(from_binaries(&rig.context, slice::from_ref(&good))),
+            "1 binaries were given for 2 devices"
+        );
         let missing = from_binaries(&rig.context, &[good.clone(), Vec::new()]);
         assert_has(refusal(missing), &format!("the binary for {} cannot be used", rig.second()));
         assert_has(refusal(from_binaries(&alone, &[rig.il("basic")])), "it is IL; pass it to `from_il`");

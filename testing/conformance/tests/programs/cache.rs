@@ -41,7 +41,11 @@ fn a_second_load_adds_nothing_and_damage_is_a_miss() {
         for (turn, file) in files(folder.path()).into_iter().enumerate() {
             let mut bytes = fs::read(&file)?;
             let middle = bytes.len() / 2;
-            if turn % 2 == 0 { bytes.truncate(middle) } else { bytes[middle..].iter_mut().for_each(|byte| *byte ^= 0x55) }
+            if turn % 2 == 0 {
+                bytes.truncate(middle)
+            } else {
+                bytes[middle..].iter_mut().for_each(|byte| *byte ^= 0x55)
+            }
             fs::write(file, bytes)?;
         }
         work(rig, folder.path())?;

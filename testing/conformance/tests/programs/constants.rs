@@ -9,7 +9,8 @@ use crate::rig::{assert_has, on_each_backend, reloaded};
 fn unset_constants_keep_their_defaults() {
     on_each_backend(|rig| {
         let program = rig.built("constants")?;
-        let declared: Vec<_> = program.constants().iter().map(|constant| (constant.id, constant.dtype.bytes())).collect();
+        let declared: Vec<_> =
+            program.constants().iter().map(|constant| (constant.id, constant.dtype.bytes())).collect();
         assert_eq!(declared, [(1, 4), (2, 4), (3, 8), (4, 1)]);
         assert_eq!(program.constants()[1].dtype, DType::F32);
         rig.expect_constants(&program, [7, 15, 9, 0])
@@ -38,13 +39,19 @@ fn values_are_copied_when_they_are_set_and_the_last_wins() {
 fn a_wrong_id_size_or_value_is_refused_at_once() {
     on_each_backend(|rig| {
         let mut program = rig.program("constants")?;
-        assert_has(refusal(program.set_constant("99", 1)), "the program has no specialization constant `99`; it has ");
+        assert_has(
+            refusal(program.set_constant("99", 1)),
+            "the program has no specialization constant `99`; it has ",
+        );
         assert_has(refusal(program.set_constant_bytes("3", &[0; 4])), "has 8 bytes, not 4");
         assert_has(refusal(program.set_constant_bytes("1", &[])), "has 4 bytes, not 0");
         assert_has(refusal(program.set_constant("1", 0.5)), "which cannot be 0.5");
         assert_has(refusal(program.set_constant("1", 1_i64 << 40)), "which cannot be 1099511627776");
         program.build()?;
-        assert_has(refusal(program.set_constant("1", 1)), "cannot set a constant of a program that is executable");
+        assert_has(
+            refusal(program.set_constant("1", 1)),
+            "cannot set a constant of a program that is executable",
+        );
         rig.expect_constants(&program, [7, 15, 9, 0])
     });
 }
@@ -71,7 +78,12 @@ fn a_shaders_constants_can_size_its_work_groups() {
         program.set_constant("10", 8)?;
         program.build()?;
         for program in [reloaded(&program)?, program] {
-            rig.expect(rig.first(), &program.kernel("sizes")?, Geometry::new().threads([16]), &[80101_i32; 16])?;
+            rig.expect(
+                rig.first(),
+                &program.kernel("sizes")?,
+                Geometry::new().threads([16]),
+                &[80101_i32; 16],
+            )?;
         }
         Ok(())
     });

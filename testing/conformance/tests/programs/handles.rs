@@ -35,7 +35,10 @@ fn describe(rig: &Rig, program: &mut Program) -> Outcome {
 #[test]
 fn a_module_goes_out_and_is_borrowed_back() {
     on_each_backend(|rig| {
-        assert_has(refusal(raw_module(rig, &rig.program("basic")?)), "cannot give the handle of a program that is IL");
+        assert_has(
+            refusal(raw_module(rig, &rig.program("basic")?)),
+            "cannot give the handle of a program that is IL",
+        );
         assert_has(refusal(wrap(rig, 0, Ownership::Borrowed)), "is null");
         let owner = rig.built("basic")?;
         let handle = raw_module(rig, &owner)?;
@@ -75,14 +78,23 @@ fn a_kernel_goes_out_and_is_borrowed_back() {
         // SAFETY: `owner` outlives the guest, is not launched meanwhile, and takes these slots.
         let guest = unsafe {
             match rig.backend {
-                Backend::Cuda => cuda::kernel_from_raw(device, cuda::raw_function(&owner, device)?, Some(&slots))?,
-                Backend::LevelZero => {
-                    level_zero::kernel_from_raw(&program, device, level_zero::raw_kernel(&owner, device)?, Ownership::Borrowed)?
+                Backend::Cuda => {
+                    cuda::kernel_from_raw(device, cuda::raw_function(&owner, device)?, Some(&slots))?
                 }
+                Backend::LevelZero => level_zero::kernel_from_raw(
+                    &program,
+                    device,
+                    level_zero::raw_kernel(&owner, device)?,
+                    Ownership::Borrowed,
+                )?,
                 // Nothing tells what a pipeline's layout holds, so it only goes out.
                 _ => {
                     let (pipeline, layout) = vulkan::raw_pipeline(&owner, device)?;
-                    assert!(pipeline != 0 && layout != 0 && vulkan::raw_pipeline(&owner, device)? == (pipeline, layout));
+                    assert!(
+                        pipeline != 0
+                            && layout != 0
+                            && vulkan::raw_pipeline(&owner, device)? == (pipeline, layout)
+                    );
                     return Ok(());
                 }
             }

@@ -29,9 +29,14 @@ fn a_kernel_tells_what_it_uses() {
             // `__launch_bounds__` is a maximum.
             Backend::Cuda => {
                 assert_eq!((info.required_block, info.max_threads, info.local_bytes), (None, 64, Some(0)));
-                assert!(info.registers > Some(0) && resident >= device.info().profile.multiprocessors, "{info:?}");
+                assert!(
+                    info.registers > Some(0) && resident >= device.info().profile.multiprocessors,
+                    "{info:?}"
+                );
             }
-            Backend::Vulkan => assert_eq!((info.required_block, info.registers, resident), (Some([64, 1, 1]), None, None)),
+            Backend::Vulkan => {
+                assert_eq!((info.required_block, info.registers, resident), (Some([64, 1, 1]), None, None))
+            }
             _ => {
                 assert_eq!(info.required_block, Some([64, 1, 1]));
                 assert!(info.local_bytes.is_some() && info.spill_bytes.is_some(), "{info:?}");
@@ -48,7 +53,11 @@ fn the_codes_own_limit_is_enforced() {
     on_each_backend(|rig| {
         let kernel = rig.built("reverse")?.kernel("reverse")?;
         assert_eq!(kernel.suggest_block(rig.first(), [4096])?, [64, 1, 1]);
-        let wanted = if rig.backend == Backend::Cuda { "the limit is 64" } else { "the code was built for [64, 1, 1]" };
+        let wanted = if rig.backend == Backend::Cuda {
+            "the limit is 64"
+        } else {
+            "the code was built for [64, 1, 1]"
+        };
         assert_has(rig.refusal(&kernel, Geometry::new().grid([1]).block([128]))?, wanted);
 
         let (values, stream) = (rig.first().upload(&(0..64).collect::<Vec<i32>>())?, rig.first().stream()?);
@@ -64,10 +73,16 @@ fn a_required_size_is_chosen_accepted_and_enforced() {
     on_each_backend(|rig| {
         let kernel = sizes_with(rig, tagged_size("reqd_work_group_size", &[8, 4])?)?;
         let (device, all) = (rig.first(), Geometry::new().threads([16, 8]));
-        assert_eq!((kernel.info(device)?.required_block, kernel.suggest_block(device, [64, 64])?), (Some([8, 4, 1]), [8, 4, 1]));
+        assert_eq!(
+            (kernel.info(device)?.required_block, kernel.suggest_block(device, [64, 64])?),
+            (Some([8, 4, 1]), [8, 4, 1])
+        );
         rig.expect(device, &kernel, all, &[80401_i32; 128])?;
         rig.expect(device, &kernel, all.block([8, 4]), &[80401_i32; 128])?;
-        assert_has(rig.refusal(&kernel, all.block([4, 8]))?, "the block is [4, 8, 1], but the code was built for [8, 4, 1]");
+        assert_has(
+            rig.refusal(&kernel, all.block([4, 8]))?,
+            "the block is [4, 8, 1], but the code was built for [8, 4, 1]",
+        );
         Ok(())
     });
 }
@@ -75,8 +90,10 @@ fn a_required_size_is_chosen_accepted_and_enforced() {
 #[test]
 fn a_chosen_size_divides_the_grid_and_obeys_each_maximum() {
     on_each_backend(|rig| {
-        let limited = tagged_size("max_work_group_size", &[8, 4, 2])?.tagged("sizes@max_linear_work_group_size", TaggedValue::Integer(24))?;
-        let (device, kernel, free) = (rig.first(), sizes_with(rig, limited)?, sizes_with(rig, Metadata::new())?);
+        let limited = tagged_size("max_work_group_size", &[8, 4, 2])?
+            .tagged("sizes@max_linear_work_group_size", TaggedValue::Integer(24))?;
+        let (device, kernel, free) =
+            (rig.first(), sizes_with(rig, limited)?, sizes_with(rig, Metadata::new())?);
         let info = kernel.info(device)?;
         assert_eq!((info.max_block, info.max_threads), ([8, 4, 2], 24));
         // A pipeline has one size, so there is nothing to choose.
@@ -84,14 +101,25 @@ fn a_chosen_size_divides_the_grid_and_obeys_each_maximum() {
             assert_eq!(kernel.suggest_block(device, [12, 12])?, [1, 1, 1]);
             return Ok(());
         }
-        for (threads, block) in [([64, 1, 1], [8, 1, 1]), ([12, 12, 1], [6, 4, 1]), ([16, 16, 4], [8, 2, 1]), ([11, 3, 6], [1, 3, 2])] {
+        for (threads, block) in [
+            ([64, 1, 1], [8, 1, 1]),
+            ([12, 12, 1], [6, 4, 1]),
+            ([16, 16, 4], [8, 2, 1]),
+            ([11, 3, 6], [1, 3, 2]),
+        ] {
             assert_eq!(kernel.suggest_block(device, threads)?, block);
             let digits = (block[0] * 10000 + block[1] * 100 + block[2]) as i32;
             let expected = vec![digits; threads.iter().product::<u64>() as usize];
             rig.expect(device, &kernel, Geometry::new().threads(threads), &expected)?;
         }
-        assert_has(rig.refusal(&kernel, Geometry::new().grid([1]).block([16]))?, "is 16 on axis x, but the limit is 8");
-        assert_has(rig.refusal(&kernel, Geometry::new().grid([1]).block([8, 4]))?, "has 32 threads, but the limit is 24");
+        assert_has(
+            rig.refusal(&kernel, Geometry::new().grid([1]).block([16]))?,
+            "is 16 on axis x, but the limit is 8",
+        );
+        assert_has(
+            rig.refusal(&kernel, Geometry::new().grid([1]).block([8, 4]))?,
+            "has 32 threads, but the limit is 24",
+        );
 
         assert_eq!(free.info(device)?.required_block, None);
         assert!(free.suggest_block(device, [1 << 20])?[0] >= 64);

@@ -62,10 +62,13 @@ fn a_library_is_linked_and_constants_are_folded_at_load() {
 fn a_manifests_metadata_is_enforced() {
     on_each_backend(|rig| {
         let globals = if rig.backend == Backend::Vulkan { "" } else { r#"globals.hits = "counter""# };
-        let manifest = format!("[kernel.sizes]\nfile = \"{}\"\nrequired_block = [4, 2]\n{globals}", rig.file("basic"));
+        let manifest =
+            format!("[kernel.sizes]\nfile = \"{}\"\nrequired_block = [4, 2]\n{globals}", rig.file("basic"));
         let kernel = load(&rig.alone(), &manifest)?.kernel("sizes")?;
         rig.expect(rig.first(), &kernel, Geometry::new().threads([8, 2]), &[40201_i32; 16])?;
-        assert!(rig.refusal(&kernel, Geometry::new().grid([1]).block([2]))?.contains("was built for [4, 2, 1]"));
+        assert!(
+            rig.refusal(&kernel, Geometry::new().grid([1]).block([2]))?.contains("was built for [4, 2, 1]")
+        );
         assert!(globals.is_empty() || kernel.global(rig.first(), "hits")?.byte_len() == 4);
         Ok(())
     });

@@ -18,13 +18,20 @@ pub struct Rig {
 /// Runs `body` for each back end that has a device, and reports those that have none.
 pub fn on_each_backend(body: impl Fn(&Rig) -> Outcome) {
     static RIGS: OnceLock<Vec<(Backend, Outcome<Rig>)>> = OnceLock::new();
-    for (backend, rig) in RIGS.get_or_init(|| Backend::ALL.iter().map(|backend| (*backend, Rig::open(*backend))).collect()) {
+    for (backend, rig) in
+        RIGS.get_or_init(|| Backend::ALL.iter().map(|backend| (*backend, Rig::open(*backend))).collect())
+    {
         match rig {
             Ok(rig) => {
                 eprintln!("on {}", rig.first());
                 body(rig).unwrap_or_else(|error| panic!("on {}: {error}", rig.first()));
             }
-            Err(why) if is_required(*backend) || *backend == Backend::LevelZero && std::env::var_os(RIG).is_some() => panic!("{backend} is required, but {why}"),
+            Err(why)
+                if is_required(*backend)
+                    || *backend == Backend::LevelZero && std::env::var_os(RIG).is_some() =>
+            {
+                panic!("{backend} is required, but {why}")
+            }
             Err(why) => skip(backend, why),
         }
     }
@@ -85,7 +92,13 @@ impl Rig {
 
     /// Launches `kernel` on a buffer of zeros, and compares that with `expected` if the device computes.
     #[track_caller]
-    pub fn expect<T: Element + PartialEq + std::fmt::Debug>(&self, device: &Device, kernel: &Kernel, geometry: Geometry, expected: &[T]) -> Outcome {
+    pub fn expect<T: Element + PartialEq + std::fmt::Debug>(
+        &self,
+        device: &Device,
+        kernel: &Kernel,
+        geometry: Geometry,
+        expected: &[T],
+    ) -> Outcome {
         let (out, stream) = (device.zeros(T::DTYPE, &[expected.len()])?, device.stream()?);
         // SAFETY: each test gives its kernel an element for each thread.
         unsafe { kernel.launch_unchecked(&stream, &geometry, (&out,)) }?;

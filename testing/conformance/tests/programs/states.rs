@@ -14,19 +14,31 @@ fn il_is_built_and_runs_on_each_device() {
         assert_eq!((program.devices(), program.il()), (rig.context.devices(), Some(&rig.il("basic")[..])));
         assert_eq!(program.context().backend(), rig.backend);
         for device in rig.context.devices() {
-            assert_eq!((program.state(device)?, program.status(device)?), (State::Il, BuildStatus::NotStarted));
+            assert_eq!(
+                (program.state(device)?, program.status(device)?),
+                (State::Il, BuildStatus::NotStarted)
+            );
             assert_eq!(program.log(device)?.to_string(), "");
         }
         program.build()?;
         for device in rig.context.devices() {
-            assert_eq!((program.state(device)?, program.status(device)?), (State::Executable, BuildStatus::Succeeded));
+            assert_eq!(
+                (program.state(device)?, program.status(device)?),
+                (State::Executable, BuildStatus::Succeeded)
+            );
             assert_eq!(program.log(device)?.errors, "");
             rig.expect_sizes(device, &program)?;
         }
         let mut names = program.kernel_names()?;
         names.sort_unstable();
-        assert_eq!(names, if rig.backend == Backend::Vulkan { &["sizes"][..] } else { &["bump", "reverse", "sizes"] });
-        assert_eq!(refusal(program.kernel("sises")), "the program has no kernel `sises`; did you mean `sizes`?");
+        assert_eq!(
+            names,
+            if rig.backend == Backend::Vulkan { &["sizes"][..] } else { &["bump", "reverse", "sizes"] }
+        );
+        assert_eq!(
+            refusal(program.kernel("sises")),
+            "the program has no kernel `sises`; did you mean `sizes`?"
+        );
         Ok(())
     });
 }
@@ -42,7 +54,10 @@ fn what_is_not_this_back_ends_il_reaches_no_driver() {
         for file in ["cuda/basic.ptx", "vulkan/basic.spv", "level-zero/basic.spv"] {
             if file != rig.file("basic") {
                 let foreign = std::fs::read(format!("programs/{file}"))?;
-                assert_has(refusal(from_il(&context, &foreign)), &format!("but the devices are {}'s", rig.backend));
+                assert_has(
+                    refusal(from_il(&context, &foreign)),
+                    &format!("but the devices are {}'s", rig.backend),
+                );
             }
         }
         Ok(())
@@ -57,7 +72,10 @@ fn subsets_are_built_in_turn() {
         program.build_on(slice::from_ref(second))?;
         assert_eq!([program.state(first)?, program.state(second)?], [State::Il, State::Executable]);
         rig.expect_sizes(second, &program)?;
-        assert_has(rig.refusal(&program.kernel("sizes")?, Geometry::new().threads([1]))?, "but the stream is on");
+        assert_has(
+            rig.refusal(&program.kernel("sizes")?, Geometry::new().threads([1]))?,
+            "but the stream is on",
+        );
 
         program.compile_on(slice::from_ref(first))?;
         assert_eq!(program.state(first)?, State::Object);
@@ -76,7 +94,9 @@ fn subsets_are_built_in_turn() {
 fn a_wrong_transition_names_the_state_and_changes_nothing() {
     on_each_backend(|rig| {
         let device = rig.first();
-        let says = |action, state, advice| format!("cannot {action} a program that is {state} on {device}; {advice}");
+        let says = |action, state, advice| {
+            format!("cannot {action} a program that is {state} on {device}; {advice}")
+        };
         let mut program = rig.program("basic")?;
         let advice = "it can be built or compiled";
         assert_eq!(refusal(program.link()), says("link", "IL", advice));
@@ -88,7 +108,10 @@ fn a_wrong_transition_names_the_state_and_changes_nothing() {
         program.compile()?;
         assert_eq!(refusal(program.build()), says("build", "an object", "it can be linked"));
         assert_eq!(refusal(program.compile()), says("compile", "an object", "it can be linked"));
-        assert_eq!((program.state(device)?, program.status(device)?), (State::Object, BuildStatus::Succeeded));
+        assert_eq!(
+            (program.state(device)?, program.status(device)?),
+            (State::Object, BuildStatus::Succeeded)
+        );
 
         program.link()?;
         let advice = "make another from the same code";
@@ -109,7 +132,10 @@ fn options_are_set_and_appended_for_each_device() {
         program.set_options(rig.context.devices(), &BuildOptions::new().optimization(3).raw("-a"))?;
         program.append_options(second, &BuildOptions::new().optimization(1).debug_info().raw("-b"))?;
         assert_eq!(program.options(rig.first())?, &BuildOptions::new().optimization(3).raw("-a"));
-        assert_eq!(program.options(rig.second())?, &BuildOptions::new().optimization(1).debug_info().raw("-a -b"));
+        assert_eq!(
+            program.options(rig.second())?,
+            &BuildOptions::new().optimization(1).debug_info().raw("-a -b")
+        );
         let too_high = program.set_options(first, &BuildOptions::new().optimization(4));
         assert_eq!(refusal(too_high), "the optimization level is 0 to 3, not 4");
 
@@ -132,7 +158,11 @@ fn a_failure_on_one_device_keeps_its_log_and_can_be_retried() {
         let (first, second) = (rig.first(), rig.second());
         let mut program = rig.program_in(&rig.context, "basic")?;
         // Intel's driver takes any flag, but has no register file of this size.
-        let impossible = if rig.backend == Backend::Cuda { BuildOptions::new().raw("--no-such-flag") } else { BuildOptions::new().max_registers(7) };
+        let impossible = if rig.backend == Backend::Cuda {
+            BuildOptions::new().raw("--no-such-flag")
+        } else {
+            BuildOptions::new().max_registers(7)
+        };
         program.set_options(slice::from_ref(first), &impossible)?;
         let message = refusal(program.build());
         assert!(message.starts_with(&format!("the program did not build\n  {first}: ")), "{message}");

@@ -77,7 +77,9 @@ impl ModuleObject {
     fn function_address(&self, symbol: &CStr) -> Result<Option<u64>> {
         let (api, mut address) = (&self.context.api, Handle::NULL);
         // SAFETY: the module lives as long as `self`, and `address` is a valid place to write.
-        match unsafe { raw_call!(api, zeModuleGetFunctionPointer(self.handle, symbol.as_ptr(), &mut address)) }? {
+        match unsafe {
+            raw_call!(api, zeModuleGetFunctionPointer(self.handle, symbol.as_ptr(), &mut address))
+        }? {
             Code::ERROR_INVALID_FUNCTION_NAME | Code::ERROR_INVALID_ARGUMENT => return Ok(None),
             code => code.check("zeModuleGetFunctionPointer")?,
         }

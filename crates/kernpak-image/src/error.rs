@@ -10,7 +10,9 @@ use crate::Kind;
 #[allow(missing_docs)]
 pub enum Error {
     /// The bytes are of no [`Kind`].
-    #[error("found {found}, wanted SPIR-V, PTX, a cubin, a fatbin or an ELF file that embeds fatbins")]
+    #[error(
+        "found {found}, wanted SPIR-V, PTX, a cubin, a fatbin, a zebin, an ocloc archive or an ELF file that embeds fatbins"
+    )]
     Unrecognized { found: String },
     /// The bytes break their format's rules, `offset` bytes from their start.
     #[error("malformed {kind} at byte {offset}: found {found}, wanted {wanted}")]

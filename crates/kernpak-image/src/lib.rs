@@ -1,8 +1,8 @@
 //! Reads device code: its target, entry points, slots and needs.
 //!
-//! [`read`] takes Vulkan SPIR-V, PTX, cubins, fatbins and the host files that embed fatbins, and
-//! tells them apart by content. Nothing here runs code or calls a driver, and no input makes it
-//! panic.
+//! [`read`] takes SPIR-V for Vulkan or Level Zero, PTX, cubins, fatbins, the host files that embed
+//! fatbins, zebins and ocloc's archives, and tells them apart by content. Nothing here runs code or
+//! calls a driver, and no input makes it panic.
 //!
 //! ```
 //! let ptx = b"
@@ -31,6 +31,7 @@ mod mangled;
 mod opencl;
 mod ptx;
 mod spirv;
+mod zebin;
 
 pub use error::Error;
 pub use image::{Compilation, EntryPoint, Image, Refused, Specialized};
@@ -47,11 +48,11 @@ pub mod internals {
 
 /// Every compilation in a file of any [`Kind`].
 ///
-/// A bare image or a fatbin is one compilation. Concatenated fatbins, and those that a host file
-/// embeds, are one each. In a host file, repeats are left out, and so is relocatable code whose
+/// A bare image, a fatbin or an ocloc archive is one compilation. Concatenated fatbins, and those that
+/// a host file embeds, are one each. In a host file, repeats are left out, and so is relocatable code whose
 /// kernels the file also holds linked.
 ///
-/// SPIR-V gets the structural check that [`specialize`] describes. For NVIDIA's formats only what
+/// SPIR-V gets the structural check that [`specialize`] describes. For the other formats only what
 /// is read is checked: their instructions are left to the driver, which reports its own errors.
 pub fn read(bytes: &[u8]) -> Result<Vec<Compilation>, Error> {
     let image = match sniff(bytes).ok_or_else(|| Error::unrecognized(bytes))? {
@@ -59,6 +60,9 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Compilation>, Error> {
         Kind::Ptx => ptx::read(bytes)?,
         Kind::Cubin => cubin::read(bytes)?,
         Kind::Fatbin => return fatbin::read(bytes, &mut fatbin::Budget::for_file(bytes)),
+        Kind::Zebin => zebin::read(bytes)?,
+        Kind::OclocArchive => return Ok(vec![zebin::archive::read(bytes)?]),
+        Kind::Host if zebin::is_older_container(bytes) => return Err(zebin::older_container()),
         Kind::Host => return host::read(bytes),
     };
     Ok(vec![Compilation { images: vec![image], skipped: Vec::new() }])

@@ -76,6 +76,36 @@ fn mutated_kernel_spirv_never_panics() {
 }
 
 #[test]
+fn every_truncation_of_a_zebin_is_refused() {
+    let bytes = intel("global.tgllp.zebin");
+    for length in 0..bytes.len() {
+        assert!(read(&bytes[..length]).is_err(), "cut to {length}");
+    }
+}
+
+#[test]
+fn a_truncated_ocloc_archive_gives_only_whole_members() {
+    let bytes = intel("saxpy.fat.ar");
+    let whole = crate::images(&bytes);
+    for length in 0..bytes.len() {
+        if let Ok(found) = read(&bytes[..length]) {
+            let images = &found[0].images;
+            assert!(whole[..2].starts_with(images) && !images.is_empty(), "cut to {length}");
+        }
+    }
+}
+
+#[test]
+fn mutated_intel_code_never_panics() {
+    for name in ["arguments.noir.zebin", "import.zebin", "older.ar"] {
+        mutate(name, &fixture(&format!("opencl/{name}")));
+    }
+    for name in ["reqd.dg2.zebin", "global.tgllp.zebin", "saxpy.fat.ar"] {
+        mutate(name, &intel(name));
+    }
+}
+
+#[test]
 fn every_truncation_of_a_cuda_binary_is_refused() {
     for name in ["probe.12.sm_90.cubin", "probe.13.sm_90a.cubin", "large.fatbin", "relocatable.o"] {
         let bytes = fixture(&format!("cuda/{name}"));

@@ -10,6 +10,7 @@ mod mangled;
 mod ptx;
 mod spirv;
 mod spirv_check;
+mod zebin;
 
 use kernpak_image::{EntryPoint, Image};
 

@@ -54,6 +54,8 @@ calls! {
     cuMemcpyDtoHAsync_v2(to: *mut c_void, from: u64, bytes: usize, stream: Handle);
     cuPointerGetAttributes(count: c_uint, attributes: *const c_int, places: *const *mut c_void, address: u64);
 
+    cuModuleLoadData(module: *mut Handle, image: *const c_void);
+
     cuStreamCreate(stream: *mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);
     cuStreamSynchronize(stream: Handle);

@@ -115,14 +115,14 @@ controls! {
     pub fn destroy_context(context: u64) { _ = driver.destroy_context(context) }
     /// Makes `context` current on the calling thread.
     pub fn push_context(context: u64) { _ = driver.push_context(context) }
+    /// Undoes [`push_context`](Self::push_context).
+    pub fn pop_context() { _ = driver.pop_context() }
     /// A non-blocking stream.
     pub fn create_stream(context: u64) -> u64 { driver.create_stream(context) }
     /// Destroys a stream. Its work stays pending.
     pub fn destroy_stream(stream: u64) { _ = driver.destroy_stream(stream) }
     /// A module of the current context, or zero if it does not load.
     pub fn load_module(image: Vec<u8>) -> u64 { driver.load_module(&image, &mut String::new()).unwrap_or(0) }
-    /// Unloads a module of the current context.
-    pub fn unload_module(module: u64) { _ = driver.unload_module(module) }
     /// Device memory, or zero if there is not enough.
     pub fn allocate(context: u64, bytes: usize) -> u64 { driver.allocate(context, bytes, false).unwrap_or(0) }
     /// Frees device memory.

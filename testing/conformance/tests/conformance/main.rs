@@ -17,6 +17,7 @@ mod transfers;
 
 mod cuda_graphs;
 mod cuda_launches;
+mod cuda_linking;
 mod cuda_raw;
 mod driver_errors;
 

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod attributes;
+mod caching;
 mod capture;
 mod choice;
 mod contexts;
@@ -9,7 +10,9 @@ mod explaining;
 mod failures;
 mod faults;
 mod launching;
+mod linking;
 mod memory;
+mod modules;
 mod optional;
 mod ordering;
 mod overlap;
@@ -71,10 +74,13 @@ fn declare_writes(fake: &Fake) {
 
 /// Runs `test` with a new driver, which must see no misuse.
 fn with_leaky_driver<T>(config: Config, test: impl FnOnce(&Fake) -> T) -> T {
+    with_fake(Fake::load(config).unwrap(), test)
+}
+
+fn with_fake<T>(fake: Fake, test: impl FnOnce(&Fake) -> T) -> T {
     // What a destroyed graph held is released by whichever thread next uses kernpak, on any driver.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    let fake = Fake::load(config).unwrap();
     declare_writes(&fake);
     let result = test(&fake);
     assert_eq!(fake.take_violations(), [""; 0]);

@@ -97,7 +97,7 @@ fn kind(input: &Input) -> c_int {
     match input.format {
         Format::Cubin => 1,
         Format::Ptx => 2,
-        _ if kernpak_image::sniff(&input.bytes) == Some(kernpak_image::Kind::Fatbin) => 4,
-        _ => 3,
+        // LTO-IR keeps its fatbin, whose header has its options.
+        _ => 4,
     }
 }

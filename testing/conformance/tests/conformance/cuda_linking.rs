@@ -63,7 +63,8 @@ fn linked(device: &Device, units: &[&[u8]], flags: &str) -> kernpak::Result<Prog
 
 /// What one thread of `kernel` makes of -10.
 fn outcome(device: &Device, kernel: &Kernel) -> Outcome<f32> {
-    let (x, stream, one) = (device.upload(&[-10.0_f32])?, device.stream()?, Geometry::new().grid([1]).block([1]));
+    let (x, stream, one) =
+        (device.upload(&[-10.0_f32])?, device.stream()?, Geometry::new().grid([1]).block([1]));
     // SAFETY: with one thread, each kernel here touches one element.
     unsafe {
         match kernel.params().len() {
@@ -118,7 +119,9 @@ fn the_device_runtime_and_globals_work_alone_and_in_a_link() {
 #[test]
 fn ptx_and_relocatable_cubins_link_in_any_mix() {
     with_samples(|device| {
-        for units in [[MAIN, LIBRARY], [MAIN_CUBIN, LIBRARY], [LIBRARY_CUBIN, MAIN], [MAIN_CUBIN, LIBRARY_CUBIN]] {
+        for units in
+            [[MAIN, LIBRARY], [MAIN_CUBIN, LIBRARY], [LIBRARY_CUBIN, MAIN], [MAIN_CUBIN, LIBRARY_CUBIN]]
+        {
             let program = linked(device, &units, "--verbose")?;
             assert_contains(&program.log(device)?.info, "registers");
             assert_eq!(outcome(device, &program.kernel("apply")?)?, -1.0);
@@ -131,7 +134,9 @@ fn ptx_and_relocatable_cubins_link_in_any_mix() {
 #[test]
 fn a_symbol_that_is_missing_or_defined_twice_is_named() {
     with_samples(|device| {
-        for outcome in [built(device, MAIN), built(device, MAIN_CUBIN), linked(device, &[MAIN, LIBRARY, LIBRARY], "")] {
+        for outcome in
+            [built(device, MAIN), built(device, MAIN_CUBIN), linked(device, &[MAIN, LIBRARY, LIBRARY], "")]
+        {
             assert_contains(&refusal(outcome), "_Z8activatef");
         }
         Ok(())
@@ -203,7 +208,8 @@ fn a_wrapped_function_is_described_by_the_driver() {
 fn building_leaves_a_capture_intact() {
     on_each_device(Needs::CUDA.alone(), |device| {
         let (_current, stream) = (Current::of(device)?, device.stream()?);
-        let (raw, empty) = (kernpak::cuda::raw_stream(&stream)?, PTX.split(".extern").next().unwrap_or_default());
+        let (raw, empty) =
+            (kernpak::cuda::raw_stream(&stream)?, PTX.split(".extern").next().unwrap_or_default());
         let library = format!("{empty}.visible .func nothing() {{ ret; }}");
         // SAFETY: the stream is alive.
         unsafe { cuda::cuStreamBeginCapture_v2(raw, 0) };

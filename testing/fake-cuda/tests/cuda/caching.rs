@@ -98,7 +98,9 @@ fn in_child(folder: &Path, variables: &[(&str, &Path)]) -> String {
 /// Runs `body` if this process is such a child.
 fn is_child(body: impl FnOnce(&Fake, &Context) -> String) -> bool {
     let folder = std::env::var_os("KERNPAK_TEST_DRIVER").map(PathBuf::from);
-    folder.map(|folder| fs::write(folder.join("answer"), installed(&folder, Config::default(), body)).unwrap()).is_some()
+    folder
+        .map(|folder| fs::write(folder.join("answer"), installed(&folder, Config::default(), body)).unwrap())
+        .is_some()
 }
 
 #[test]
@@ -114,9 +116,11 @@ fn a_second_process_compiles_nothing_unless_a_jit_variable_differs() {
 
 #[test]
 fn nvjitlink_links_lto_ir_once_for_each_of_its_builds() {
-    if is_child(|fake, context| match linked(context, &LTO, &BuildOptions::new().max_registers(32).raw("-ftz=1")) {
-        Ok(_) => tools(fake).join(", "),
-        Err(error) => error.to_string(),
+    if is_child(|fake, context| {
+        match linked(context, &LTO, &BuildOptions::new().max_registers(32).raw("-ftz=1")) {
+            Ok(_) => tools(fake).join(", "),
+            Err(error) => error.to_string(),
+        }
     }) {
         return;
     }

@@ -30,7 +30,9 @@ fn uncached(config: Config, test: impl FnOnce(&Fake, &Context)) {
 
 pub fn program(context: &Context, code: &[u8], options: &BuildOptions) -> Program {
     // SAFETY: the fake runs no code.
-    let mut program = unsafe { Program::from_il(context, code).or_else(|_| Program::from_binaries(context, &[code])) }.unwrap();
+    let mut program =
+        unsafe { Program::from_il(context, code).or_else(|_| Program::from_binaries(context, &[code])) }
+            .unwrap();
     program.set_options(context.devices(), options).unwrap();
     program
 }
@@ -65,9 +67,12 @@ pub fn assert_has(message: &str, part: &str) {
 
 #[test]
 fn lone_ptx_is_compiled_whole_for_the_device_with_the_suffix_that_it_needs() {
-    for (target, device, wanted) in [("sm_75", 90, "sm_90"), ("sm_90a", 90, "sm_90a"), ("sm_100f", 103, "sm_103f")] {
+    for (target, device, wanted) in
+        [("sm_75", 90, "sm_90"), ("sm_90a", 90, "sm_90a"), ("sm_100f", 103, "sm_103f")]
+    {
         uncached(Config::new((13, 0), &[device]), |fake, context| {
-            let ptx = format!(".version 8.8\n.target {target}\n.address_size 64\n.visible .entry k() {{ ret; }}");
+            let ptx =
+                format!(".version 8.8\n.target {target}\n.address_size 64\n.visible .entry k() {{ ret; }}");
             let program = built(context, ptx.as_bytes(), &BuildOptions::new()).unwrap();
             assert!(program.native_binary(&context.devices()[0]).unwrap().starts_with(b"\x7fELF"));
             assert_eq!(tools(fake), [format!("nvPTXCompiler --gpu-name={wanted}")]);
@@ -87,7 +92,10 @@ fn without_that_compiler_the_loader_takes_ptx_and_the_linker_gives_its_binary() 
 
 #[test]
 fn the_driver_says_why_ptx_is_too_new_for_it_or_its_device() {
-    for (config, wanted) in [(Config::new((12, 0), &[90]), "UNSUPPORTED_PTX_VERSION"), (Config::new((13, 0), &[80]), "NO_BINARY_FOR_GPU")] {
+    for (config, wanted) in [
+        (Config::new((12, 0), &[90]), "UNSUPPORTED_PTX_VERSION"),
+        (Config::new((13, 0), &[80]), "NO_BINARY_FOR_GPU"),
+    ] {
         uncached(config, |_, context| {
             let ptx = b".version 8.8\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }";
             assert_has(&message(built(context, ptx, &BuildOptions::new())), wanted);
@@ -112,8 +120,13 @@ fn constants_are_folded_before_the_compiler_sees_the_code() {
 #[test]
 fn ptx_and_relocatable_cubins_link_in_any_mix() {
     uncached(Config::default(), |fake, context| {
-        for units in [[MAIN, LIBRARY], [MAIN_CUBIN, LIBRARY], [LIBRARY_CUBIN, MAIN], [MAIN_CUBIN, LIBRARY_CUBIN]] {
-            assert_eq!(linked(context, &units, &BuildOptions::new()).unwrap().kernel_names().unwrap(), ["apply"]);
+        for units in
+            [[MAIN, LIBRARY], [MAIN_CUBIN, LIBRARY], [LIBRARY_CUBIN, MAIN], [MAIN_CUBIN, LIBRARY_CUBIN]]
+        {
+            assert_eq!(
+                linked(context, &units, &BuildOptions::new()).unwrap().kernel_names().unwrap(),
+                ["apply"]
+            );
             assert_eq!(fake.take_compilations().pop().unwrap().inputs, units);
         }
     });
@@ -126,7 +139,10 @@ fn a_link_names_what_is_wrong_with_it() {
         for lone in [MAIN, MAIN_CUBIN] {
             assert_has(&message(built(context, lone, none)), "Undefined reference to '_Z8activatef'");
         }
-        assert_has(&message(linked(context, &[MAIN, LIBRARY, LIBRARY], none)), "Multiple definition of '_Z8activatef'");
+        assert_has(
+            &message(linked(context, &[MAIN, LIBRARY, LIBRARY], none)),
+            "Multiple definition of '_Z8activatef'",
+        );
         assert_has(&message(linked(context, &[LIBRARY, FINISHED], none)), "input 2 is a finished cubin");
     });
 }
@@ -134,7 +150,8 @@ fn a_link_names_what_is_wrong_with_it() {
 #[test]
 fn options_reach_each_tool_in_its_own_words() {
     uncached(Config::default(), |fake, context| {
-        let options = BuildOptions::new().max_registers(64).optimization(2).debug_info().raw("--maxrregcount=32 -v");
+        let options =
+            BuildOptions::new().max_registers(64).optimization(2).debug_info().raw("--maxrregcount=32 -v");
         built(context, PLAIN, &options).unwrap();
         assert_eq!(tools(fake), ["nvPTXCompiler -maxrregcount=32 -O2 --verbose -lineinfo --gpu-name=sm_90"]);
         built(context, PLAIN, &BuildOptions::new().optimization(0).debug_info()).unwrap();
@@ -142,7 +159,8 @@ fn options_reach_each_tool_in_its_own_words() {
 
         let mut main = program(context, MAIN, &BuildOptions::new().max_registers(40));
         main.compile().unwrap();
-        let mut all = Program::from_objects(&[&main, &program(context, LIBRARY_CUBIN, &BuildOptions::new())]).unwrap();
+        let mut all =
+            Program::from_objects(&[&main, &program(context, LIBRARY_CUBIN, &BuildOptions::new())]).unwrap();
         all.set_options(context.devices(), &BuildOptions::new().raw("-maxrregcount=48")).unwrap();
         all.link().unwrap();
         assert_eq!(tools(fake), ["cuLink 0=40 input 0=40", "cuLink 0=48 input 0=40 input 0=48"]);
@@ -174,7 +192,9 @@ fn both_logs_are_whole_and_apart_however_long() {
         let (device, none) = (&context.devices()[0], &BuildOptions::new());
         let [info, errors] = ["info", "error"].map(|word| word.repeat(300_000));
         fake.inform(&info);
-        for program in [built(context, PLAIN, none).unwrap(), linked(context, &[MAIN, LIBRARY], none).unwrap()] {
+        for program in
+            [built(context, PLAIN, none).unwrap(), linked(context, &[MAIN, LIBRARY], none).unwrap()]
+        {
             let log = program.log(device).unwrap();
             assert!(log.info == info && log.errors.is_empty());
         }
@@ -192,7 +212,9 @@ fn both_logs_are_whole_and_apart_however_long() {
 fn any_call_of_a_link_can_fail_without_a_leak_and_be_retried() {
     uncached(Config::default(), |fake, context| {
         let objects = [MAIN_CUBIN, LIBRARY_CUBIN].map(|unit| program(context, unit, &BuildOptions::new()));
-        for (call, nth) in [("cuLinkCreate", 1), ("cuLinkAddData", 2), ("cuLinkComplete", 1), ("cuModuleLoadDataEx", 1)] {
+        for (call, nth) in
+            [("cuLinkCreate", 1), ("cuLinkAddData", 2), ("cuLinkComplete", 1), ("cuModuleLoadDataEx", 1)]
+        {
             let mut all = Program::from_objects(&objects.each_ref()).unwrap();
             fake.fail(call, nth, code::OUT_OF_MEMORY);
             assert_has(&message(all.link()), &format!("{call} failed with CUDA_ERROR_OUT_OF_MEMORY"));

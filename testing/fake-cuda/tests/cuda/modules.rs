@@ -43,7 +43,13 @@ fn an_owned_module_is_unloaded_unless_wrapping_it_failed() {
         fake.push_context(context_of(device));
         let module = fake.load_module(PLAIN.into()) as *mut c_void;
         fake.pop_context();
-        for call in ["cuModuleGetFunctionCount", "cuModuleEnumerateFunctions", "cuFuncLoad", "cuFuncGetName", "cuFuncGetParamInfo"] {
+        for call in [
+            "cuModuleGetFunctionCount",
+            "cuModuleEnumerateFunctions",
+            "cuFuncLoad",
+            "cuFuncGetName",
+            "cuFuncGetParamInfo",
+        ] {
             fake.fail(call, 1, code::UNKNOWN);
             assert_has(&message(wrap(device, module, Ownership::Owned)), call);
         }
@@ -66,7 +72,11 @@ fn an_older_driver_needs_the_code_or_the_types() {
             guest.describe(PLAIN).unwrap();
             let function = cuda::raw_function(&guest.kernel("one").unwrap(), device).unwrap();
             assert_has(&message(cuda::kernel_from_raw(device, function, None)), "give their types");
-            launch_one(&cuda::kernel_from_raw(device, function, Some(&[Type::Unknown(8)])).unwrap(), stream, &x);
+            launch_one(
+                &cuda::kernel_from_raw(device, function, Some(&[Type::Unknown(8)])).unwrap(),
+                stream,
+                &x,
+            );
         }
         assert_eq!(only_launch(fake).kernel, "one");
     });

@@ -126,8 +126,8 @@ impl Image for Module {
                 Ok(input::read(cubin).iter().flat_map(|image| &image.entries).map(routine).collect())
             }
             Origin::Ptx(_) => Ok(Vec::new()),
-            // SAFETY: the module lives as long as `self`.
             Origin::Foreign => {
+                // SAFETY: the module lives as long as `self`.
                 self.context.beside_capture(|api| unsafe { reflect::module(api, self.handle) })
             }
             Origin::Function(_, routine) => Ok(vec![(**routine).clone()]),

@@ -7,6 +7,24 @@
 //! Nothing can wait for a stream's earlier work during a capture. So call [`Stream::synchronize`]
 //! before one in which the stream is dropped; otherwise closing the device while the graph exists
 //! leaks what that work used.
+//!
+//! # Build flags
+//!
+//! [`BuildOptions::raw`](field@crate::BuildOptions::raw) takes these, and they win over the typed options.
+//!
+//! | Flag | Typed option |
+//! |---|---|
+//! | `--maxrregcount=N` | `max_registers` |
+//! | `-O0` to `-O3`, `--opt-level=N` | `optimization` |
+//! | `--generate-line-info`, `-lineinfo` | `debug_info` |
+//! | `--device-debug`, `-g` | `debug_info`, with `optimization` 0 |
+//! | `--verbose`, `-v` | None; it fills the information log |
+//!
+//! Any other flag goes to nvJitLink if there is LTO-IR to link, and is an error if not. A PTX unit's
+//! options win over its link's; with LTO-IR, all are pooled and the link's win. No option changes a cubin.
+//!
+//! nvJitLink is the library that `KERNPAK_NVJITLINK` names. Otherwise it is looked for in
+//! `LD_LIBRARY_PATH`, `CUDA_HOME`, `CUDA_PATH` and `/usr/local/cuda`, and then left to the system's loader.
 
 use std::any::Any;
 use std::ffi::{c_int, c_void};

@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use kernpak_package::plan::Interface;
-use kernpak_package::{Metadata, Scalar, SpecConstant, Target};
+use kernpak_package::{Backend, DType, Metadata, Scalar, SpecConstant, Target};
 
 use crate::backend::{Constant, Image, Unit};
 use crate::compile::Builder;
@@ -170,7 +170,11 @@ impl Program {
                 "specialization constant `{constant}` is {dtype}, which cannot be {number}"
             ))
         };
-        self.store_constant(Constant { id, dtype, bits: number.encode(dtype).ok_or_else(problem)? });
+        // Integers of the Kernel dialect have no sign.
+        let is_signless = dtype.is_signed() && self.context.backend() == Backend::LevelZero;
+        let unsigned = || number.encode(DType::integer(dtype.bytes(), false).filter(|_| is_signless)?);
+        let bits = number.encode(dtype).or_else(unsigned).ok_or_else(problem)?;
+        self.store_constant(Constant { id, dtype, bits });
         Ok(())
     }
 
@@ -187,7 +191,7 @@ impl Program {
         self.store_constant(Constant {
             id,
             dtype,
-            bits: if dtype == crate::DType::Bool { bits.min(1) } else { bits },
+            bits: if dtype == DType::Bool { bits.min(1) } else { bits },
         });
         Ok(())
     }

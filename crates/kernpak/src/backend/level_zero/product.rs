@@ -23,6 +23,7 @@ fn by_ip_version(version: u32) -> Option<&'static str> {
         (12, 74) => "arl",
         (20, 1 | 2) => "bmg",
         (20, 4) => "lnl",
+        (30, 0 | 1) => "ptl",
         _ => return None,
     })
 }
@@ -54,7 +55,8 @@ mod tests {
             (Some(0x0501_0004), 0x9a49, "lnl"),
             (None, 0x9a49, "tgllp"),
             (Some(0x0240_0009), 0x1912, "skl"),
-            (Some(0x0780_0004), 0xb080, "spirv64"),
+            (Some(0x0780_0004), 0xb080, "ptl"),
+            (Some(0x0f00_0000), 0xffff, "spirv64"),
         ];
         for (ip_version, pci_id, name) in cases {
             assert_eq!(super::target(ip_version, pci_id).to_string(), name);

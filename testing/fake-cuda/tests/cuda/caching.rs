@@ -83,7 +83,7 @@ fn neither_a_finished_cubin_nor_what_only_the_loader_compiled_is_stored() {
         built(context, PLAIN, &BuildOptions::new()).unwrap();
         assert_eq!(tools(fake), ["nvPTXCompiler"]);
     });
-    assert_eq!(files(&folder.path().join("cache")), [Path::new(""); 0]);
+    assert_eq!(files(&folder.path().join("cache")), Vec::<PathBuf>::new());
 }
 
 /// The answer of a new process of this test, with that driver and those variables.

@@ -58,6 +58,8 @@ need_compilers() {
 # lavapipe: Mesa's Vulkan driver for the CPU.
 LAVAPIPE=(libvulkan1 mesa-vulkan-drivers)
 TEST_TOOLS=(vulkan-validationlayers glslang-tools)
+# For OpenCL C. The last has ocloc.
+OPENCL_COMPILERS=(clang-15 llvm-spirv-15 intel-opencl-icd)
 
 # The benchmarks hold no tests, and wgpu would double the time to build.
 TESTED=(--locked --workspace --exclude kernpak-bench --all-features)

@@ -5,14 +5,16 @@ use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kernpak_package::{Code, Effects, Grid, ImageId, Kernel, Package, Variant, write_atomically};
+use kernpak_package::{
+    Code, Effects, Entry, Format, Grid, ImageId, Kernel, Library, Package, Variant, write_atomically,
+};
 use toml_writer::ToTomlKey;
 
 use crate::label::numbered;
 use crate::loader::Loaded;
-use crate::routine::Routine;
+use crate::routine::{Routine, Stored};
 use crate::toml_text::{array, binding, built_values, expr, quote, table, type_definition};
-use crate::{Error, manifest, packer, signature};
+use crate::{Error, link, manifest, packer, signature};
 
 /// Leaves room for a target and an extension within any file system's limit.
 const LONGEST_STEM: usize = 80;
@@ -27,7 +29,8 @@ pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBu
     let mut images = HashMap::new();
     let kernels = packer::read_all(package, &mut images)?;
     let named = name_images(&kernels);
-    let mut writer = Writer { text: String::new(), files: HashMap::new() };
+    let mut writer =
+        Writer { text: String::new(), files: HashMap::new(), images: &images, libraries: Vec::new() };
     for (id, name) in &named {
         // An image that this release cannot read can still be written out.
         let loaded = Loaded::new(Path::new(name), &images[id], &mut HashMap::new()).ok();
@@ -35,6 +38,8 @@ pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBu
     }
     writer.optional("name", package.name().map(quote));
     writer.optional("version", package.version().map(quote));
+    let variants = kernels.iter().flat_map(|kernel| &kernel.variants);
+    variants.flat_map(|variant| &variant.libraries).for_each(|library| writer.library(library));
     kernels.iter().for_each(|kernel| writer.kernel(kernel));
 
     let mut files: Vec<_> = named.iter().map(|(id, name)| (folder.join(name), &images[id][..])).collect();
@@ -51,14 +56,17 @@ pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBu
 fn name_images(kernels: &[Kernel]) -> Vec<(ImageId, String)> {
     let uses = || {
         let variants = kernels.iter().flat_map(|kernel| kernel.variants.iter().map(move |v| (kernel, v)));
-        variants.flat_map(|(kernel, variant)| variant.code.iter().map(move |code| (kernel, variant, code)))
+        variants.flat_map(|(kernel, variant)| variant.all_code().map(move |code| (kernel, variant, code)))
     };
     let mut users = HashMap::<_, HashSet<_>>::new();
     uses().for_each(|(kernel, _, code)| _ = users.entry(code.image).or_default().insert(&kernel.name));
     let (mut named, mut taken) = (Vec::new(), HashSet::new());
     for (kernel, variant, Code { image, format, target, .. }) in uses() {
         let Some(users) = users.remove(image) else { continue };
-        let name = stem(kernel, variant, users.len() > 1);
+        let library =
+            variant.libraries.iter().find(|library| library.code.iter().any(|code| code.image == *image));
+        let name =
+            library.map_or_else(|| stem(kernel, variant, users.len() > 1), |library| library.name.clone());
         let safe = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(LONGEST_STEM);
         let stem = Some(safe.collect::<String>()).filter(|stem| !stem.is_empty()).unwrap_or("image".into());
         let file = |stem: &str| format!("{stem}.{target}.{}", format.extension());
@@ -79,9 +87,12 @@ fn stem(kernel: &Kernel, variant: &Variant, is_shared: bool) -> String {
 struct Writer<'a> {
     text: String,
     files: HashMap<ImageId, (&'a str, Option<Loaded>)>,
+    images: &'a HashMap<ImageId, Vec<u8>>,
+    /// Each library that has been written, and the name of its table.
+    libraries: Vec<(&'a Library, String)>,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
     fn set(&mut self, key: &str, value: impl Display) {
         self.text += &format!("{key} = {value}\n");
     }
@@ -104,6 +115,27 @@ impl Writer<'_> {
         write(self);
         let written = self.text.split_off(start);
         self.text += &manifest::escape(&written);
+    }
+
+    /// Kernels from different manifests can have different libraries of one name.
+    fn library(&mut self, library: &'a Library) {
+        if self.key_of(library).is_some() {
+            return;
+        }
+        let key = numbered(&library.name, "-", |key| self.libraries.iter().all(|(_, taken)| taken != key));
+        self.text += &format!("\n[library.{}]\n", key.to_toml_key());
+        self.optional("label", (key != library.name).then(|| quote(&library.name)));
+        self.code(&library.code);
+        self.libraries.push((library, key));
+    }
+
+    fn key_of(&self, library: &Library) -> Option<&str> {
+        self.libraries.iter().find(|(known, _)| *known == library).map(|(_, key)| key.as_str())
+    }
+
+    fn code(&mut self, code: &[Code]) {
+        let file = |code: &Code| quote(self.files[&code.image].0);
+        self.set("file", if let [only] = code { file(only) } else { array(code, file) });
     }
 
     fn kernel(&mut self, kernel: &Kernel) {
@@ -131,12 +163,13 @@ impl Writer<'_> {
 
     fn variant(&mut self, variant: &Variant) {
         let routine = self.routine(variant);
-        let file = |code: &Code| quote(self.files[&code.image].0);
-        let files = if let [only] = &variant.code[..] { file(only) } else { array(&variant.code, file) };
+        let is_opaque = variant.code.iter().all(|code| code.format == Format::LtoIr);
         self.set("label", quote(&variant.label));
-        self.set("file", files);
+        self.code(&variant.code);
+        let links = variant.libraries.iter().filter_map(|library| self.key_of(library).map(String::from));
+        self.list("link", &links.collect::<Vec<_>>());
         self.optional("entry", variant.code.first().map(|code| quote(&code.entry.name)));
-        if routine.as_ref().is_some_and(|routine| routine.slots != variant.slots) {
+        if is_opaque || routine.as_ref().is_some_and(|routine| routine.slots != variant.slots) {
             self.set("slots", array(&variant.slots, |slot| quote(signature::slot_text(slot))));
         }
         self.table("let", &variant.lets, expr);
@@ -153,6 +186,8 @@ impl Writer<'_> {
         self.optional("cooperative", variant.cooperative.then_some(true));
         self.optional("dependent", variant.dependent.then_some(true));
         self.optional("subgroup_size", variant.subgroup_size);
+        self.limits(&variant.code, routine.as_ref().map_or(&[], |routine| &routine.code));
+        self.table("globals", &variant.globals, |symbol| quote(symbol));
         self.table("spec", &variant.spec, expr);
         self.table("spec_over", &variant.spec_over, |values| built_values(values));
         if routine.is_none_or(|routine| routine.effects != variant.effects) {
@@ -164,12 +199,48 @@ impl Writer<'_> {
         self.optional("distinct", variant.distinct.then_some(true));
     }
 
+    /// The limits that `code` has beyond those of `read`, which is what its images say.
+    fn limits(&mut self, code: &[Code], read: &[Code]) {
+        let unread = Entry::default();
+        let pairs = code.iter().enumerate().map(|(index, code)| {
+            (&code.entry, read.get(index).or(read.first()).map_or(&unread, |read| &read.entry))
+        });
+        let entries = || code.iter().map(|code| &code.entry);
+        let differs =
+            |test: fn(&Entry, &Entry) -> bool| pairs.clone().any(|(ours, theirs)| test(ours, theirs));
+        let size = |axes: [u32; 3]| array(&axes, u32::to_string);
+        // A maximum only lowers each image's own, so the highest that is left gives them all again.
+        let highest = |a: [u32; 3], b: [u32; 3]| std::array::from_fn(|axis| a[axis].max(b[axis]));
+        if differs(|a, b| a.block != b.block) {
+            self.optional("required_block", entries().find_map(|entry| entry.block).map(size));
+        }
+        if differs(|a, b| a.max_block != b.max_block) {
+            self.optional(
+                "max_block",
+                entries().filter_map(|entry| entry.max_block).reduce(highest).map(size),
+            );
+        }
+        if differs(|a, b| a.max_threads != b.max_threads) {
+            self.optional("max_threads", entries().filter_map(|entry| entry.max_threads).max());
+        }
+        if differs(|a, b| a.subgroup_size != b.subgroup_size) {
+            let tagged =
+                |entry: &Entry| Some((format!("{}@reqd_sub_group_size", entry.name), entry.subgroup_size?));
+            self.table("metadata", &entries().filter_map(tagged).collect(), u32::to_string);
+        }
+    }
+
     /// What packing will read from the images, and so what the manifest need not say.
     fn routine(&self, variant: &Variant) -> Option<Routine> {
-        let point = |code: &Code| {
-            let stored = self.files[&code.image].1.as_ref()?.images().next()?;
-            Some((stored, stored.entry_point(&code.entry.name)?))
+        let stored = |code: &Code| -> Option<&Stored> { self.files[&code.image].1.as_ref()?.images().next() };
+        let library = |Library { name, code, .. }: &Library| {
+            let images = code.iter().map(|code| stored(code).cloned()).collect::<Option<_>>()?;
+            Some(link::Library { name: name.clone(), images, witnesses: Vec::new() })
         };
-        Routine::new(&variant.code.iter().map(point).collect::<Option<Vec<_>>>()?).ok()
+        let libraries: Vec<_> = variant.libraries.iter().map(library).collect::<Option<_>>()?;
+        let readable = variant.code.iter().filter(|code| code.format != Format::LtoIr);
+        let points = readable.map(|code| Some((stored(code)?, stored(code)?.entry_point(&code.entry.name)?)));
+        let points = points.collect::<Option<Vec<_>>>().filter(|points| !points.is_empty())?;
+        Routine::linked(&points, &libraries, self.images).ok()
     }
 }

@@ -26,6 +26,7 @@ mod error;
 mod extract;
 mod input;
 mod label;
+mod link;
 mod loader;
 mod manifest;
 mod packer;

@@ -149,6 +149,14 @@ impl<'a> Loader<'a> {
         Ok(Rc::clone(self.builds.entry(job.clone()).or_insert(Rc::new(loaded))))
     }
 
+    /// The same, for a source whose warnings another target has already given.
+    pub fn compile_again(&mut self, job: &Job) -> Result<Rc<Loaded>, Error> {
+        let warnings = self.warnings.len();
+        let loaded = self.compile(job)?;
+        self.warnings.truncate(warnings);
+        Ok(loaded)
+    }
+
     fn pass_on_warnings(&mut self, path: &Path, loaded: &Loaded) {
         for point in loaded.images().flat_map(|stored| &stored.image.entries) {
             for warning in &point.warnings {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use kernpak_cache::Cache;
 use kernpak_package::{Compression, ImageId, Kernel, Package, PackageBuilder, Variant};
 
-use crate::bare::{self, Candidate};
+use crate::bare::{self, Candidate, Pending};
 use crate::cargo::CargoDirectives;
 use crate::compile::{Compilations, Job, Workshop};
 use crate::input::Input;
@@ -37,6 +37,7 @@ pub(crate) struct Contents {
     pub version: Option<String>,
     pub kernels: Vec<Kernel>,
     pub candidates: Vec<Candidate>,
+    pub pending: Option<Pending>,
 }
 
 type Observer = Box<dyn FnMut(Progress<'_>) + Send>;
@@ -53,8 +54,11 @@ pub struct Packer {
     titles: BTreeSet<(Option<String>, Option<String>)>,
     kernels: BTreeMap<String, (Kernel, PathBuf)>,
     candidates: Vec<Candidate>,
+    pending: Vec<Pending>,
     images: HashMap<ImageId, Vec<u8>>,
     warnings: Vec<String>,
+    /// Those of them that say what no input defines, which a later input can make untrue.
+    link_warnings: Vec<String>,
 }
 
 impl Packer {
@@ -93,6 +97,9 @@ impl Packer {
 
     /// Adds a manifest, compiler output (a file, or a folder at any depth), a source file or another
     /// package. Source files are told by extension, and the rest by content.
+    ///
+    /// Compiler output that needs a link takes its libraries from all the other inputs, so a symbol that none
+    /// of them exports is an error only when the package is made.
     pub fn add(&mut self, path: impl AsRef<Path>) -> Result<&mut Self, Error> {
         self.add_all([path])
     }
@@ -110,7 +117,15 @@ impl Packer {
         self.workshop.prepare(jobs.collect::<Vec<_>>().iter(), &mut reporter(&mut self.observer));
         let added = paths().try_for_each(|path| self.add_one(path));
         self.workshop.forget_results();
+        self.renew_link_warnings();
         added.map(|()| self)
+    }
+
+    fn renew_link_warnings(&mut self) {
+        self.warnings.retain(|warning| !self.link_warnings.contains(warning));
+        self.link_warnings = bare::resolve(&self.pending, &self.images).unwrap_or_default().warnings;
+        let mut seen = HashSet::new();
+        self.warnings.extend(self.link_warnings.iter().filter(|warning| seen.insert(*warning)).cloned());
     }
 
     fn add_one(&mut self, path: &Path) -> Result<(), Error> {
@@ -119,10 +134,13 @@ impl Packer {
             Input::Manifest => manifest::load_file(loader, path),
             Input::Unknown => Err(Error::input(
                 path,
-                "this is not a package, a manifest, compiler output (SPIR-V, PTX, cubin, fatbin, host \
-                 library, Triton cache) or a source file (.cu, .comp, .glsl, .wgsl, .slang)",
+                "this is not a package, a manifest, compiler output (SPIR-V, PTX, cubin, fatbin, zebin, \
+                 host library, Triton cache) or a source file (.cu, .cl, .comp, .glsl, .wgsl, .slang)",
             )),
-            input => Ok(Contents { candidates: bare::find(loader, path, input)?, ..Contents::default() }),
+            input => {
+                let (candidates, pending) = bare::find(loader, path, input)?;
+                Ok(Contents { candidates, pending: Some(pending), ..Contents::default() })
+            }
         })
     }
 
@@ -172,7 +190,7 @@ impl Packer {
     ) -> Result<(), Error> {
         let mut report = reporter(&mut self.observer);
         let mut loader = Loader::new(&mut self.workshop, &mut report);
-        let Contents { name, version, kernels, candidates } = load(&mut loader)?;
+        let Contents { name, version, kernels, candidates, pending } = load(&mut loader)?;
         let Loader { images, mut warnings, .. } = loader;
         drop(report);
         for kernel in &kernels {
@@ -186,6 +204,7 @@ impl Packer {
         }
         self.kernels.extend(kernels.into_iter().map(|kernel| (kernel.name.clone(), (kernel, path.into()))));
         self.candidates.extend(candidates);
+        self.pending.extend(pending);
         self.images.extend(images);
         let mut known: HashSet<_> = self.warnings.iter().cloned().collect();
         self.warnings.extend(warnings.into_iter().filter(|warning| known.insert(warning.clone())));
@@ -205,7 +224,8 @@ impl Packer {
     fn builder(&self) -> Result<PackageBuilder, Error> {
         let mut kernels: Vec<_> =
             self.kernels.values().map(|(kernel, path)| (kernel.clone(), &**path)).collect();
-        for (kernel, path) in bare::kernels(&self.candidates)? {
+        let linked = bare::resolve(&self.pending, &self.images)?.candidates;
+        for (kernel, path) in bare::kernels(self.candidates.iter().chain(&linked))? {
             if self.is_new(&kernel, path)? {
                 kernels.push((kernel, path));
             }
@@ -269,6 +289,6 @@ fn unpack(loader: &mut Loader<'_>, path: &Path) -> Result<Contents, Error> {
         name: package.name().map(Into::into),
         version: package.version().map(Into::into),
         kernels: read_all(&package, &mut loader.images)?,
-        candidates: Vec::new(),
+        ..Contents::default()
     })
 }

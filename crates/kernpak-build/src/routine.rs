@@ -1,13 +1,15 @@
 //! One entry point, as all the images of a compilation describe it.
 
-use kernpak_image::{EntryPoint, Image};
-use kernpak_package::{Access, Code, Effects, ImageId, Slot, Type};
+use std::collections::HashMap;
 
-use crate::error::list;
+use kernpak_image::{EntryPoint, Image};
+use kernpak_package::{Access, Backend, Code, Effects, Entry, ImageId, Place, Slot, Type};
+
+use crate::link::{self, Library};
 use crate::signature;
 
 /// An image whose bytes have moved to the loader's store.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Stored {
     pub id: ImageId,
     pub image: Image,
@@ -28,11 +30,12 @@ impl Stored {
         (self.image.target, self.image.format) == (other.image.target, other.image.format)
     }
 
-    /// Why it cannot load as it is, if that is so.
-    pub fn link_problem(&self) -> Option<String> {
-        let imports = &self.image.imports;
-        (!imports.is_empty())
-            .then(|| format!("the {} needs a link: nothing defines {}", self.describe(), list(imports)))
+    /// Its entry point, if it is LTO-IR and `like` is that of another image. It cannot be specialized.
+    fn lto_code(&self, like: &Entry) -> Code {
+        let mut entry = like.clone();
+        (entry.needs, entry.spec_constants) = (self.image.whole.needs.clone(), Vec::new());
+        entry.needs.shared_bytes = like.needs.shared_bytes;
+        Code::new(self.id, self.image.format, self.image.target, entry)
     }
 }
 
@@ -40,6 +43,7 @@ impl Stored {
 #[derive(Debug, Clone)]
 pub(crate) struct Routine {
     pub code: Vec<Code>,
+    pub libraries: Vec<kernpak_package::Library>,
     pub slots: Vec<Slot>,
     pub effects: Effects,
 }
@@ -47,7 +51,8 @@ pub(crate) struct Routine {
 impl Routine {
     /// Joins what each image says of the same entry point.
     pub fn new(found: &[(&Stored, &EntryPoint)]) -> Result<Self, String> {
-        let mut routine = Self { code: Vec::new(), slots: Vec::new(), effects: Effects::Arguments };
+        let mut routine =
+            Self { code: Vec::new(), libraries: Vec::new(), slots: Vec::new(), effects: Effects::Arguments };
         for (stored, point) in found {
             let slots = slots(point);
             routine.slots = if routine.code.is_empty() { slots } else { routine.join(&slots, stored)? };
@@ -58,6 +63,57 @@ impl Routine {
             routine.code.push(Code::new(stored.id, format, target, point.entry.clone()));
         }
         Ok(routine)
+    }
+
+    /// The same, for images that `libraries` complete. `store` has the bytes of them all.
+    pub fn linked(
+        found: &[(&Stored, &EntryPoint)],
+        libraries: &[Library],
+        store: &HashMap<ImageId, Vec<u8>>,
+    ) -> Result<Self, String> {
+        let mut points = Vec::new();
+        for &(stored, point) in found {
+            link::check(stored, libraries)?;
+            points.push(link::linked_point((stored, point), libraries, store)?);
+        }
+        let mut routine =
+            Self::new(&found.iter().map(|(stored, _)| *stored).zip(&points).collect::<Vec<_>>())?;
+        routine.libraries = libraries.iter().map(Library::packed).collect();
+        // Only a Vulkan link is made here, and nothing else shows what a library touches.
+        if !libraries.is_empty() && routine.backend() != Some(Backend::Vulkan) {
+            routine.effects = Effects::Any;
+        }
+        Ok(routine)
+    }
+
+    /// An entry point that is LTO-IR alone, of which all that is known is what a manifest can say.
+    pub fn declared(
+        symbol: &str,
+        types: Vec<Type>,
+        images: &[&Stored],
+        libraries: &[Library],
+    ) -> Result<Self, String> {
+        images.iter().try_for_each(|stored| link::check(stored, libraries))?;
+        Ok(Self {
+            code: images.iter().map(|stored| stored.lto_code(&Entry::new(symbol))).collect(),
+            libraries: libraries.iter().map(Library::packed).collect(),
+            slots: types.into_iter().map(|ty| Slot::new(None, ty, Place::Parameter)).collect(),
+            effects: Effects::Any,
+        })
+    }
+
+    /// Adds LTO-IR of the same source, which is taken to be as the first image describes.
+    pub fn add_lto_ir<'a>(&mut self, images: impl Iterator<Item = &'a Stored>) {
+        let Some(entry) = self.code.first().map(|code| code.entry.clone()) else { return };
+        self.code.extend(images.map(|stored| stored.lto_code(&entry)));
+    }
+
+    pub fn backend(&self) -> Option<Backend> {
+        self.code.first().map(|code| code.target.backend())
+    }
+
+    pub fn all_code(&self) -> impl Iterator<Item = &Code> {
+        self.code.iter().chain(self.libraries.iter().flat_map(|library| &library.code))
     }
 
     fn join(&self, slots: &[Slot], stored: &Stored) -> Result<Vec<Slot>, String> {

@@ -13,7 +13,7 @@ use crate::{Usage, text};
 
 /// Pack manifests, compiler output, sources or other packages into one file
 ///
-/// Source files (.cu, .comp, .glsl, .wgsl, .slang) are told by extension and compiled. Everything else is
+/// Source files (.cu, .cl, .comp, .glsl, .wgsl, .slang) are told by extension and compiled. Everything else is
 /// told by content. No GPU is needed.
 ///
 /// Compiler output is cached, and reused until the source, a file that it includes, the options or the
@@ -23,6 +23,7 @@ use crate::{Usage, text};
 Examples:
   kpk pack ops.toml -o ops.kpk
   kpk pack saxpy.sm_80.cubin saxpy.sm_90.cubin saxpy.ptx -o saxpy.kpk
+  kpk pack main.ptx library.ptx -o linked.kpk
   kpk pack ~/.triton/cache -o triton.kpk")]
 pub struct Pack {
     /// A manifest, compiler output (a file or a folder), a source file or a package

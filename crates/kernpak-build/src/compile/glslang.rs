@@ -3,7 +3,7 @@
 use kernpak_package::Target;
 
 use super::tool::{Environment, Feed, Tool};
-use super::{Job, Output, read_source};
+use super::{Job, Linkage, Output, read_source};
 use crate::Error;
 
 pub(super) const VARIABLE: &str = "KERNPAK_GLSLANG";
@@ -17,7 +17,8 @@ pub(super) fn find(environment: &Environment) -> Result<Option<Tool>, String> {
 
 pub(super) fn compile(tool: &Tool, job: &Job, target: Target) -> Result<Output, Error> {
     let target = target.to_string();
-    let args = ["--stdin", "--target-env", &target, "-S", "comp", "-I."];
+    let mut args = vec!["--stdin", "--target-env", &target, "-S", "comp", "-I."];
+    args.extend((job.linkage == Linkage::Library).then_some("--no-link"));
     match with_includes_enabled(&read_source(&job.path)?) {
         Some(source) => tool.run(job, &args, Feed::Stdin(source), &["--depfile"]),
         None => tool.run(job, &args[1..], Feed::File, &["--depfile"]),

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use kernpak_package::{Backend, SyntaxError, Target};
+use kernpak_package::{Backend, Format, SyntaxError, Target};
 
 use super::folder_of;
 use crate::Error;
@@ -17,6 +17,7 @@ pub(crate) enum Language {
     Glsl,
     Wgsl,
     Slang,
+    OpenCl,
 }
 
 impl Language {
@@ -26,12 +27,17 @@ impl Language {
             "comp" | "glsl" => Some(Self::Glsl),
             "wgsl" => Some(Self::Wgsl),
             "slang" => Some(Self::Slang),
+            "cl" => Some(Self::OpenCl),
             _ => None,
         }
     }
 
     pub fn backend(self) -> Backend {
-        if self == Self::Cuda { Backend::Cuda } else { Backend::Vulkan }
+        match self {
+            Self::Cuda => Backend::Cuda,
+            Self::OpenCl => Backend::LevelZero,
+            Self::Glsl | Self::Wgsl | Self::Slang => Backend::Vulkan,
+        }
     }
 }
 
@@ -39,21 +45,61 @@ impl Language {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Goal {
     pub target: Target,
-    /// Whether it was spelled `compute_80`.
-    pub ptx: bool,
+    pub form: Form,
+}
+
+/// What the spelling of a CUDA target asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Form {
+    /// `sm_80`, and every target of the other back ends.
+    Plain,
+    /// `compute_80`.
+    Ptx,
+    /// `lto_80`.
+    LtoIr,
+}
+
+impl Goal {
+    /// The goal that gives an image of that kind.
+    pub fn new(target: Target, format: Format) -> Self {
+        let form = match format {
+            Format::Ptx => Form::Ptx,
+            Format::LtoIr => Form::LtoIr,
+            _ => Form::Plain,
+        };
+        Self { target, form }
+    }
+
+    /// Whether an image of that kind will do. PTX stands in for a cubin.
+    pub fn takes(self, format: Format) -> bool {
+        self == Self::new(self.target, format) || (self.form, format) == (Form::Plain, Format::Ptx)
+    }
 }
 
 impl FromStr for Goal {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        Ok(Self { target: text.parse()?, ptx: text.trim().to_ascii_lowercase().starts_with("compute") })
+        let lower = text.trim().to_ascii_lowercase();
+        if let Some(target) = lower.strip_prefix("lto").and_then(|number| format!("sm{number}").parse().ok())
+        {
+            return Ok(Self { target, form: Form::LtoIr });
+        }
+        Ok(Self {
+            target: text.parse()?,
+            form: if lower.starts_with("compute") { Form::Ptx } else { Form::Plain },
+        })
     }
 }
 
 impl fmt::Display for Goal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.target.to_string().replace("sm_", if self.ptx { "compute_" } else { "sm_" }))
+        let prefix = match self.form {
+            Form::Plain => "sm_",
+            Form::Ptx => "compute_",
+            Form::LtoIr => "lto_",
+        };
+        f.write_str(&self.target.to_string().replace("sm_", prefix))
     }
 }
 
@@ -64,16 +110,20 @@ pub(crate) enum Compiler {
     Glslang,
     Slang,
     Naga,
+    Clang,
+    Ocloc,
 }
 
 impl Compiler {
     /// As a manifest names them.
-    pub const KEYS: [(&str, Self); 5] = [
+    pub const KEYS: [(&str, Self); 7] = [
         ("nvcc", Self::Nvcc),
         ("nvrtc", Self::Nvrtc),
         ("glslang", Self::Glslang),
         ("slang", Self::Slang),
         ("naga", Self::Naga),
+        ("clang", Self::Clang),
+        ("ocloc", Self::Ocloc),
     ];
 
     pub fn language(self) -> Language {
@@ -82,8 +132,17 @@ impl Compiler {
             Self::Glslang => Language::Glsl,
             Self::Slang => Language::Slang,
             Self::Naga => Language::Wgsl,
+            Self::Clang | Self::Ocloc => Language::OpenCl,
         }
     }
+}
+
+/// The part that a source plays in a link.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Linkage {
+    None,
+    Kernel,
+    Library,
 }
 
 /// One run of a compiler.
@@ -94,6 +153,7 @@ pub(crate) struct Job {
     /// `None` leaves the choice to the language.
     pub compiler: Option<Compiler>,
     pub goal: Option<Goal>,
+    pub linkage: Linkage,
     pub defines: Vec<(String, String)>,
     /// Relative to the source's folder.
     pub include: Vec<PathBuf>,
@@ -111,12 +171,18 @@ impl Job {
             language,
             compiler: None,
             goal: None,
+            linkage: Linkage::None,
             defines: Vec::new(),
             include: Vec::new(),
             options: Vec::new(),
             instance: None,
             overrides: BTreeMap::new(),
         }
+    }
+
+    /// The same CUDA compilation, to PTX.
+    pub fn as_ptx(&self) -> Self {
+        Self { goal: self.goal.map(|goal| Goal { form: Form::Ptx, ..goal }), ..self.clone() }
     }
 
     /// The source's folder, as a full path.

@@ -6,9 +6,11 @@ mod fingerprint;
 mod glslang;
 mod headers;
 mod job;
+mod lto;
 mod nvcc;
 #[allow(unsafe_code)]
 mod nvrtc;
+mod opencl;
 mod slang;
 #[cfg(all(test, unix))]
 mod tests;
@@ -25,9 +27,10 @@ use kernpak_package::{Portability, Sm, Target, Version};
 use crate::Error;
 pub use batch::Compilations;
 pub(crate) use batch::Workshop;
-pub(crate) use job::{Compiler, Goal, Job, Language, Output, instance};
+pub(crate) use job::{Compiler, Form, Goal, Job, Language, Linkage, Output, instance};
 use nvcc::Nvcc;
 use nvrtc::Nvrtc;
+use opencl::{Clang, Front, OpenCl};
 use tool::{Environment, Tool};
 pub(crate) use wgsl::overrides as wgsl_overrides;
 
@@ -35,6 +38,10 @@ pub(crate) use wgsl::overrides as wgsl_overrides;
 const DEFAULT_VULKAN: Version = Version::new(1, 2);
 /// The oldest architecture that CUDA 13 compiles for.
 const OLDEST_DEFAULT_SM: u32 = 75;
+
+/// The header that declares specialization constants for CUDA: the name that includes it, and its text.
+const CONSTANT_HEADER: (&str, &str) =
+    ("kernpak/constant.cuh", include_str!("../../../../include/kernpak/constant.cuh"));
 
 const NO_CUDA: &str = "found neither nvcc nor NVRTC; install the CUDA toolkit or run `pip install \
                        nvidia-cuda-nvrtc-cu12 nvidia-cuda-runtime-cu12`, or name one in KERNPAK_NVCC or \
@@ -55,6 +62,8 @@ struct Compilers {
     nvrtc: Search<Nvrtc>,
     glslang: Search<Tool>,
     slang: Search<Tool>,
+    clang: Search<Clang>,
+    ocloc: Search<Tool>,
 }
 
 impl Compilers {
@@ -80,10 +89,30 @@ impl Compilers {
                 let found = once(&self.slang, || slang::find(environment));
                 (found.map(|found| found.map(Driver::Slang)), slang::MISSING)
             }
+            (Language::OpenCl, _) => {
+                (self.opencl(job).map(|found| found.map(Driver::OpenCl)), opencl::MISSING)
+            }
             (Language::Wgsl, _) => return Ok(Driver::Naga),
         };
         let found = found.and_then(|found| found.ok_or_else(|| advice.into()));
         found.map_err(|problem| Error::NoCompiler { path: job.path.clone(), problem })
+    }
+
+    fn opencl(&self, job: &Job) -> Result<Option<OpenCl<'_>>, String> {
+        let clang = || once(&self.clang, || Clang::find(&self.environment));
+        let ocloc = || once(&self.ocloc, || opencl::find_ocloc(&self.environment));
+        let needed_ocloc = || ocloc()?.ok_or_else(|| opencl::NO_OCLOC.to_string());
+        let is_native = job.goal.is_some_and(|goal| matches!(goal.target, Target::Intel(_)));
+        let back = is_native.then(needed_ocloc).transpose()?;
+        let front = match job.compiler {
+            Some(Compiler::Clang) => Some(Front::Clang(clang()?.ok_or(opencl::NO_CLANG)?)),
+            None if !opencl::prefers_ocloc(&self.environment) => match clang()? {
+                Some(clang) => Some(Front::Clang(clang)),
+                None => ocloc()?.map(Front::Ocloc),
+            },
+            _ => Some(Front::Ocloc(needed_ocloc()?)),
+        };
+        Ok(front.map(|front| OpenCl { front, back }))
     }
 }
 
@@ -102,6 +131,7 @@ fn variables(language: Language) -> Vec<&'static str> {
         }
         Language::Glsl => vec![glslang::VARIABLE],
         Language::Slang => vec![slang::VARIABLE],
+        Language::OpenCl => opencl::VARIABLES.into(),
         Language::Wgsl => Vec::new(),
     }
 }
@@ -113,6 +143,7 @@ enum Driver<'a> {
     Nvrtc(&'a Nvrtc),
     Glslang(&'a Tool),
     Slang(&'a Tool),
+    OpenCl(OpenCl<'a>),
     Naga,
 }
 
@@ -120,6 +151,7 @@ impl<'a> Driver<'a> {
     fn name(self) -> &'static str {
         match self {
             Self::Nvcc(Nvcc { tool, .. }) | Self::Glslang(tool) | Self::Slang(tool) => tool.name,
+            Self::OpenCl(tools) => tools.tool().name,
             Self::Nvrtc(_) => nvrtc::NAME,
             Self::Naga => wgsl::NAME,
         }
@@ -130,6 +162,7 @@ impl<'a> Driver<'a> {
         match self {
             Self::Nvcc(Nvcc { tool, .. }) | Self::Glslang(tool) | Self::Slang(tool) => Some(&tool.program),
             Self::Nvrtc(library) => library.file(),
+            Self::OpenCl(tools) => Some(&tools.tool().program),
             Self::Naga => None,
         }
     }
@@ -137,10 +170,11 @@ impl<'a> Driver<'a> {
     /// Text that changes whenever the compiler does.
     fn identity(self) -> Option<String> {
         match self {
-            Self::Nvcc(nvcc) => Some(nvcc.tool.identity("--version")? + &nvcc.host),
+            Self::Nvcc(nvcc) => Some(nvcc.tool.identity("--version")? + &nvcc.host + CONSTANT_HEADER.1),
             Self::Glslang(tool) => tool.identity("--version"),
             Self::Slang(tool) => tool.identity("-v"),
-            Self::Nvrtc(library) => library.identity(),
+            Self::Nvrtc(library) => Some(library.identity()? + CONSTANT_HEADER.1),
+            Self::OpenCl(tools) => tools.identity(),
             // It is part of this program.
             Self::Naga => tool::stamp(&env::current_exe().ok()?),
         }
@@ -150,7 +184,8 @@ impl<'a> Driver<'a> {
         job.goal.unwrap_or_else(|| match self {
             Self::Nvcc(nvcc) => oldest_ptx(nvcc.architectures()),
             Self::Nvrtc(library) => oldest_ptx(&library.architectures()),
-            _ => Goal { target: Target::Vulkan(DEFAULT_VULKAN), ptx: false },
+            Self::OpenCl(_) => Goal { target: Target::Spirv64, form: Form::Plain },
+            _ => Goal { target: Target::Vulkan(DEFAULT_VULKAN), form: Form::Plain },
         })
     }
 
@@ -161,6 +196,7 @@ impl<'a> Driver<'a> {
             Self::Nvrtc(library) => library.compile(job, goal),
             Self::Glslang(tool) => glslang::compile(tool, job, goal.target),
             Self::Slang(tool) => slang::compile(tool, job, spirv_version(goal.target)),
+            Self::OpenCl(tools) => tools.compile(job, goal.target),
             Self::Naga => wgsl::compile(job, spirv_version(goal.target)),
         };
         let (Err(Error::Compile { .. }), Some(instance)) = (&result, &job.instance) else { return result };
@@ -188,7 +224,7 @@ fn oldest_ptx(supported: &[u32]) -> Goal {
     let number = supported.iter().copied().filter(|number| *number >= OLDEST_DEFAULT_SM).min();
     Goal {
         target: Target::Cuda(Sm::new(number.unwrap_or(OLDEST_DEFAULT_SM), Portability::Forward)),
-        ptx: true,
+        form: Form::Ptx,
     }
 }
 

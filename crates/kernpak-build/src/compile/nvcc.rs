@@ -1,10 +1,11 @@
 //! CUDA C++ through nvcc.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::tool::{self, Environment, Feed, Tool};
-use super::{Goal, Job, Output, entry_points, read_source};
+use super::{CONSTANT_HEADER, Form, Goal, Job, Linkage, Output, entry_points, folder_of, read_source};
 use crate::Error;
 
 pub(super) const VARIABLE: &str = "KERNPAK_NVCC";
@@ -66,7 +67,7 @@ impl Nvcc {
     /// Asks the compiler which symbol `instance` is, by reading a pointer to it in PTX.
     fn probe(&self, job: &Job, goal: Goal, user: &str, instance: &str) -> Result<Option<String>, Error> {
         let tail = format!("{user}extern \"C\" {{ __device__ auto {PROBE} = &{instance}; }}\n");
-        let ptx = self.run(job, Goal { ptx: true, ..goal }, &tail)?.image;
+        let ptx = self.run(job, Goal { form: Form::Ptx, ..goal }, &tail)?.image;
         let ptx = String::from_utf8_lossy(&ptx);
         let value = ptx.split_once(&format!(" {PROBE} = ")).and_then(|(_, rest)| rest.split_once(';'));
         Ok(value.map(|(symbol, _)| symbol.trim().into()))
@@ -74,16 +75,29 @@ impl Nvcc {
 
     /// Compiles the source with `tail` after it.
     fn run(&self, job: &Job, goal: Goal, tail: &str) -> Result<Output, Error> {
-        let kind = if goal.ptx { "-ptx" } else { "-cubin" };
+        let (kind, target) = match goal.form {
+            Form::Plain => ("-cubin", format!("-arch={goal}")),
+            Form::Ptx => ("-ptx", format!("-arch={goal}")),
+            Form::LtoIr => {
+                ("-fatbin", format!("-gencode=arch={},code={goal}", Goal { form: Form::Ptx, ..goal }))
+            }
+        };
+        let headers = tool::scratch()?;
+        let header = headers.path().join(CONSTANT_HEADER.0);
+        let written = fs::create_dir(folder_of(&header)).and_then(|()| fs::write(&header, CONSTANT_HEADER.1));
+        written.map_err(Error::io("write", &header))?;
+        let ours = format!("--system-include={}", headers.path().display());
         // The symbols of an anonymous namespace hold a hash of the source's full path, unless the front
         // end is told another.
         let anywhere = "-Xcicc=--orig_src_path_name=source.cu";
-        let args = [kind, &format!("-arch={goal}"), anywhere, "-I.", "-x", "cu"];
+        let mut args = vec![kind, &target, anywhere, &ours, "-I.", "-x", "cu"];
+        args.extend((job.linkage != Linkage::None).then_some("-rdc=true"));
         let (defines, head) = job.cuda_defines();
         let text = format!("#line 1 \"defines\"\n{head}#include <{}>\n{tail}", job.name().display());
         let feed = if head.is_empty() && tail.is_empty() { Feed::File } else { Feed::StandIn(text.clone()) };
         let mut output = self.tool.run(&Job { defines, ..job.clone() }, &args, feed, &["-MD", "-MF"])?;
         if let Some(files) = &mut output.files {
+            files.retain(|file| !file.starts_with(headers.path()));
             drop_line_names(files, text);
         }
         Ok(output)

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::OnceLock;
 
+use kernpak_package::Target;
 use libloading::Library;
 
 use super::headers::Headers;
 use super::tool::{self, Environment};
-use super::{Goal, Job, Output, read_source};
+use super::{CONSTANT_HEADER, Form, Goal, Job, Linkage, Output, lto, read_source};
 use crate::Error;
 use crate::input::children;
 
@@ -46,6 +47,7 @@ pub(super) struct Nvrtc {
     log: Getter,
     ptx: Getter,
     cubin: Getter,
+    lto_ir: Getter,
     includes: Vec<PathBuf>,
     path: PathBuf,
     identity: OnceLock<Option<String>>,
@@ -98,6 +100,7 @@ impl Nvrtc {
                 log: (*library.get("nvrtcGetProgramLogSize")?, *library.get("nvrtcGetProgramLog")?),
                 ptx: (*library.get("nvrtcGetPTXSize")?, *library.get("nvrtcGetPTX")?),
                 cubin: (*library.get("nvrtcGetCUBINSize")?, *library.get("nvrtcGetCUBIN")?),
+                lto_ir: (*library.get("nvrtcGetLTOIRSize")?, *library.get("nvrtcGetLTOIR")?),
                 includes: includes(path, toolkits),
                 path: path.into(),
                 identity: OnceLock::new(),
@@ -138,7 +141,13 @@ impl Nvrtc {
     /// `nvrtcVersion` leaves out the patch level, but the start of any PTX names the very build.
     pub fn identity(&self) -> Option<String> {
         let identify = || {
-            let empty = Input { ptx: true, ..Input::default() };
+            let empty = Input {
+                source: String::new(),
+                headers: BTreeMap::new(),
+                options: Vec::new(),
+                instance: None,
+                form: Form::Ptx,
+            };
             let ptx = String::from_utf8(self.run(Path::new("empty.cu"), empty).ok()?.image).ok()?;
             Some(format!("{ptx}{:?}{:?}", self.file().and_then(tool::stamp), self.includes))
         };
@@ -151,24 +160,35 @@ impl Nvrtc {
         let folders = local.iter().chain(&self.includes);
         let mut options: Vec<_> =
             folders.map(|folder| format!("--include-path={}", folder.display())).collect();
-        options.push(format!("--gpu-architecture={goal}"));
+        let is_lto = goal.form == Form::LtoIr;
+        options.push(format!(
+            "--gpu-architecture={}",
+            if is_lto { Goal { form: Form::Ptx, ..goal } } else { goal }
+        ));
+        options.extend(is_lto.then(|| "-dlto".into()));
+        options.extend((job.linkage != Linkage::None).then(|| "-rdc=true".into()));
         let (defines, head) = job.cuda_defines();
         let mut source = if head.is_empty() { source } else { format!("{head}#line 1\n{source}") };
         source.extend(job.instance.as_ref().map(|_| ANCHOR));
         options.extend(defines.iter().map(|(name, value)| format!("-D{name}={value}")));
         options.extend_from_slice(&job.options);
-        let headers = texts.unwrap_or_default();
-        let input = Input { source, headers, options, instance: job.instance.as_ref(), ptx: goal.ptx };
+        let mut headers = texts.unwrap_or_default();
+        headers.entry(CONSTANT_HEADER.0.into()).or_insert(CONSTANT_HEADER.1.into());
+        let input = Input { source, headers, options, instance: job.instance.as_ref(), form: goal.form };
         // NVRTC does not say what it read, and an option can make it read what no source names.
         let reads_more =
             job.options.iter().any(|o| o.starts_with("-include") || o.starts_with("--pre-include"));
-        Ok(Output { files: (is_complete && !reads_more).then_some(files), ..self.run(&job.path, input)? })
+        let mut output = self.run(&job.path, input)?;
+        if let (Target::Cuda(sm), true) = (goal.target, is_lto) {
+            output.image = lto::wrap(&output.image, sm);
+        }
+        Ok(Output { files: (is_complete && !reads_more).then_some(files), ..output })
     }
 
     fn run(
         &self,
         path: &Path,
-        Input { source, headers, options, instance, ptx }: Input<'_>,
+        Input { source, headers, options, instance, form }: Input<'_>,
     ) -> Result<Output, Error> {
         let main = [source, path.file_name().unwrap_or_default().to_string_lossy().into()];
         let texts = || {
@@ -213,13 +233,20 @@ impl Nvrtc {
                     symbol = (!lowered.is_null()).then(|| CStr::from_ptr(lowered).to_string_lossy().into());
                 }
                 log = fetch(program, self.log);
-                image = fetch(program, if ptx { self.ptx } else { self.cubin });
+                image = fetch(
+                    program,
+                    match form {
+                        Form::Plain => self.cubin,
+                        Form::Ptx => self.ptx,
+                        Form::LtoIr => self.lto_ir,
+                    },
+                );
                 (self.destroy)(&mut program);
             }
         }
         let mut log = String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n', ' ']).to_string();
         if status == 0 {
-            image.pop_if(|last| ptx && *last == 0);
+            image.pop_if(|last| form == Form::Ptx && *last == 0);
             return Ok(Output { image, log, symbol, files: None });
         }
         if log.is_empty() {
@@ -252,13 +279,12 @@ fn locate(_: &Library) -> Option<PathBuf> {
 }
 
 /// What a program is made from.
-#[derive(Default)]
 struct Input<'a> {
     source: String,
     headers: BTreeMap<String, String>,
     options: Vec<String>,
     instance: Option<&'a String>,
-    ptx: bool,
+    form: Form,
 }
 
 /// What a getter gives, or nothing if it fails.

@@ -76,3 +76,12 @@ fn a_missing_compiler_is_named_with_how_to_get_it() {
          the Vulkan SDK and the Python package `slangtorch`, and KERNPAK_SLANGC can name it"
     );
 }
+
+#[test]
+fn opencl_says_which_tool_is_missing() {
+    let missing = |goal| compile(&[], "k.cl", goal).replace("cannot compile tests/sources/k.cl: ", "");
+    assert!(missing(None).starts_with("found neither clang with llvm-spirv nor ocloc; install one ("));
+    assert!(
+        missing(Some("dg2")).starts_with("ocloc, which Intel's targets need, is not on PATH; install it (")
+    );
+}

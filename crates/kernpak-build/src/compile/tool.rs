@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{self, Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::OnceLock;
 use std::{env, fs, mem};
+
+use tempfile::TempDir;
 
 use super::{Job, Output};
 use crate::Error;
@@ -48,6 +50,17 @@ impl Environment {
         programs: &[&'static str],
         more: &[PathBuf],
     ) -> Result<Option<Tool>, String> {
+        self.tool_called(programs[0], variable, programs, more)
+    }
+
+    /// The same, under another name in messages.
+    pub fn tool_called(
+        &self,
+        name: &'static str,
+        variable: &str,
+        programs: &[&str],
+        more: &[PathBuf],
+    ) -> Result<Option<Tool>, String> {
         let program =
             match self.get(variable) {
                 Some(named) if named.is_file() => Some(named.into()),
@@ -61,7 +74,7 @@ impl Environment {
             };
         // It will run in another folder.
         let program = program.map(|program| path::absolute(&program).unwrap_or(program));
-        Ok(program.map(|program| Tool { name: programs[0], program, identity: OnceLock::new() }))
+        Ok(program.map(|program| Tool { name, program, identity: OnceLock::new() }))
     }
 }
 
@@ -84,10 +97,11 @@ pub(super) enum Feed {
 }
 
 impl Tool {
-    /// Its file and what it says of its version.
-    pub fn identity(&self, flag: &str) -> Option<String> {
+    /// Its file and what it says of its version when given `words`.
+    pub fn identity(&self, words: &str) -> Option<String> {
         let identify = || {
-            let said = Command::new(&self.program).arg(flag).stdin(Stdio::null()).output().ok()?;
+            let said =
+                Command::new(&self.program).args(words.split(' ')).stdin(Stdio::null()).output().ok()?;
             Some(stamp(&self.program)? + &String::from_utf8_lossy(&[said.stdout, said.stderr].concat()))
         };
         self.identity.get_or_init(identify).clone()
@@ -99,15 +113,15 @@ impl Tool {
     /// source's folder and told only the file's name.
     pub fn run(&self, job: &Job, args: &[&str], feed: Feed, depfile_flags: &[&str]) -> Result<Output, Error> {
         let (folder, name) = (job.folder()?, job.name());
-        let scratch = tempfile::tempdir().map_err(Error::io("make a folder in", &env::temp_dir()))?;
+        let scratch = scratch()?;
         let [output, depfile, copy] = ["image", "image.d", "source"].map(|name| scratch.path().join(name));
         let write = |text: &str| {
             let file = copy.join(name);
             let written = fs::create_dir(&copy).and_then(|()| fs::write(&file, text));
             written.map_err(Error::io("write", &file)).map(|()| file)
         };
-        let mut command = Command::new(&self.program);
-        command.current_dir(&folder).stdin(Stdio::null()).args(args);
+        let mut command = self.command(job)?;
+        command.args(args);
         command.args(
             job.include.iter().map(|folder| [OsStr::new("-I"), folder.as_os_str()].join(OsStr::new(""))),
         );
@@ -121,12 +135,8 @@ impl Tool {
                 command.stdin(fs::File::open(write(text)?).map_err(Error::io("read", &copy))?)
             }
         };
-        let result = command.arg("-o").arg(&output).args(depfile_flags).arg(&depfile).output();
-        let result = result.map_err(|cause| Error::NoCompiler {
-            path: job.path.clone(),
-            problem: format!("cannot run {}: {cause}", self.program.display()),
-        })?;
-        let mut said = String::from_utf8_lossy(&[result.stdout, result.stderr].concat()).into_owned();
+        let (status, mut said) =
+            self.finish(job, command.arg("-o").arg(&output).args(depfile_flags).arg(&depfile))?;
         // The name of the scratch folder would make each run's message differ.
         said = said.replace(&copy.join("").display().to_string(), "");
         let is_piped = matches!(feed, Feed::Stdin(_));
@@ -136,20 +146,43 @@ impl Tool {
         // glslang first echoes the name of its input.
         let echo = format!("{}\n", if is_piped { Path::new(STDIN) } else { &shown }.display());
         let log = said.strip_prefix(&echo).unwrap_or(&said).trim_end().to_string();
-        let log = match fs::read(&output) {
-            Ok(image) if result.status.success() => {
+        match fs::read(&output) {
+            Ok(image) if status.success() => {
                 let files = fs::read_to_string(&depfile).ok().map(|rule| {
                     let names = prerequisites(&rule).into_iter().filter(|name| !(is_piped && name == STDIN));
                     let files = names.map(|name| folder.join(name)).filter(|file| !file.starts_with(&copy));
                     files.chain([folder.join(name)]).collect()
                 });
-                return Ok(Output { image, log, symbol: None, files });
+                Ok(Output { image, log, symbol: None, files })
             }
-            _ if log.is_empty() => format!("it wrote no code and no message ({})", result.status),
-            _ => log,
-        };
-        Err(Error::compile(&job.path, self.name, log))
+            _ => Err(self.failure(job, status, log)),
+        }
     }
+
+    /// A command with no arguments yet, to be run in the source's folder.
+    pub fn command(&self, job: &Job) -> Result<Command, Error> {
+        let mut command = Command::new(&self.program);
+        command.current_dir(job.folder()?).stdin(Stdio::null());
+        Ok(command)
+    }
+
+    /// Runs `command`, and gives all that it said.
+    pub fn finish(&self, job: &Job, command: &mut Command) -> Result<(ExitStatus, String), Error> {
+        let result = command.output().map_err(|cause| Error::NoCompiler {
+            path: job.path.clone(),
+            problem: format!("cannot run {}: {cause}", self.program.display()),
+        })?;
+        Ok((result.status, String::from_utf8_lossy(&[result.stdout, result.stderr].concat()).into()))
+    }
+
+    pub fn failure(&self, job: &Job, status: ExitStatus, log: String) -> Error {
+        let log = if log.is_empty() { format!("it wrote no code and no message ({status})") } else { log };
+        Error::compile(&job.path, self.name, log)
+    }
+}
+
+pub(super) fn scratch() -> Result<TempDir, Error> {
+    tempfile::tempdir().map_err(Error::io("make a folder in", &env::temp_dir()))
 }
 
 /// The files that the first rule of a makefile depends on.

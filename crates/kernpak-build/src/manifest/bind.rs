@@ -1,6 +1,8 @@
 //! Joins a variant's keys to its code.
 
-use kernpak_package::{Access, Binding, Grid, Kernel, Member, Param, Part, Struct, Type, Variant};
+use kernpak_package::{
+    Access, Backend, Binding, Code, Format, Grid, Kernel, Member, Param, Part, Struct, Type, Variant,
+};
 
 use super::args::{Args, Bindings, Matcher};
 use super::code::Found;
@@ -38,6 +40,7 @@ pub(super) fn bind<'a>(
     let args = origins.bindings(&bindings);
     spec.args.iter().for_each(|args| origins.add(Part::Args, args.at.fixed()));
     let mut variant = Variant::new(label, found.routine.code.clone(), found.routine.slots.clone(), args);
+    variant.libraries.clone_from(&found.routine.libraries);
     variant.when = origins.list(Part::When, &guards(spec, names, bindings)?);
     variant.lets = lets;
     let grid = origins.axes(Part::Grid, spec.grid.as_ref());
@@ -63,6 +66,10 @@ pub(super) fn bind<'a>(
             return Err(key.at.error(format_args!("specialization constant {id} is set twice")));
         }
     }
+    warnings.extend(
+        spec.spec.first().zip(unspecialized(&variant)).map(|((key, _), problem)| key.at.warning(problem)),
+    );
+    spec.metadata.apply(&mut variant, family, warnings)?;
     if let Some(triton) = &found.triton {
         imported::complete(spec, triton, kernel, &mut variant, &mut origins)?;
     }
@@ -160,8 +167,33 @@ fn bindings<'a>(
     matcher.in_order()
 }
 
+fn can_be_specialized(code: &Code) -> bool {
+    matches!(code.format, Format::Ptx | Format::Spirv)
+}
+
+/// A warning for the images that no device will take, because their constants are already folded in.
+fn unspecialized(variant: &Variant) -> Option<String> {
+    let in_library = |id: &u32| {
+        let code = variant.libraries.iter().flat_map(|library| &library.code);
+        code.flat_map(|code| &code.entry.spec_constants).any(|constant| constant.id == *id)
+    };
+    let fixed = variant.code.iter().filter(|code| !can_be_specialized(code));
+    let fixed: Vec<_> = fixed.map(|code| format!("{} {}", code.target, code.format)).collect();
+    (!fixed.is_empty() && !variant.spec.keys().all(in_library))
+        .then(|| format!("`spec` cannot change compiled code, so this will never run: {}", fixed.join(", ")))
+}
+
 fn constant_id(variant: &Variant, key: &Located<'_, &str>) -> Result<u32, Error> {
-    let constants = || variant.code.iter().flat_map(|code| &code.entry.spec_constants);
+    let constants = || variant.all_code().flat_map(|code| &code.entry.spec_constants);
+    if !variant.all_code().any(can_be_specialized) {
+        let (needed, target) = match variant.code.first().map(|code| code.target.backend()) {
+            Some(Backend::Cuda) => ("PTX", "compute_80"),
+            _ => ("SPIR-V", "spirv64"),
+        };
+        let message =
+            format!("`spec` needs {needed}, and this variant has none; add a target such as `{target}`");
+        return Err(key.at.error(message));
+    }
     let named = constants().find(|constant| constant.name.as_deref() == Some(key.value));
     named.map(|constant| constant.id).or(key.value.parse().ok()).ok_or_else(|| {
         let known: Vec<_> = constants().map(|c| c.name.clone().unwrap_or_else(|| c.id.to_string())).collect();

@@ -7,8 +7,11 @@ mod binding;
 mod code;
 mod document;
 mod expand;
+mod files;
 mod imported;
+mod library;
 mod matrix;
+mod metadata;
 mod names;
 mod origins;
 mod placeholder;
@@ -29,6 +32,7 @@ use bind::Signature;
 use code::Found;
 use document::{Document, Node, Position};
 use expand::Expanded;
+use library::LibrarySpec;
 use origins::Origins;
 pub(crate) use placeholder::escape;
 use spec::KernelSpec;
@@ -69,7 +73,8 @@ pub(crate) fn load(
 ) -> Result<Contents, Error> {
     let document = Document::new(path, text);
     let root = document.parse()?;
-    let keys = Node::root(&document, &root).table("the manifest", &["name", "version", "kernel"])?;
+    let keys =
+        Node::root(&document, &root).table("the manifest", &["name", "version", "kernel", "library"])?;
     let title = |key| keys.read(key, |node| node.string().map(String::from));
     let (name, version) = (title("name")?, title("version")?);
     // All the text is checked before the first compiler runs.
@@ -79,10 +84,11 @@ pub(crate) fn load(
     if specs.is_empty() {
         return Err(document.at(0).error("the manifest has no kernels; add one, as in `[kernel.saxpy]`"));
     }
-    let found = code::find_all(loader, folder, &specs)?;
+    let libraries = keys.read("library", LibrarySpec::read_all)?.unwrap_or_default();
+    let found = code::find_all(loader, folder, &libraries, &specs)?;
     let kernels = specs.iter().zip(&found).map(|(spec, found)| kernel(loader, spec, found));
     let kernels = kernels.collect::<Result<_, _>>()?;
-    Ok(Contents { name, version, kernels, candidates: Vec::new() })
+    Ok(Contents { name, version, kernels, ..Contents::default() })
 }
 
 fn kernel(loader: &mut Loader<'_>, spec: &KernelSpec<'_>, all: &[Found]) -> Result<Kernel, Error> {

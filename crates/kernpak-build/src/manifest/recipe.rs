@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use super::document::{Located, Node, Table, values};
+use super::files::CodeSpec;
 use super::matrix::Value;
 use super::placeholder::is_identifier;
 use super::spec::VariantSpec;
 use crate::Error;
-use crate::compile::{self, Compiler, Job, Language, folder_of};
+use crate::compile::{self, Compiler, Form, Job, Language, Linkage, folder_of};
 use crate::error::hint;
 use crate::input::Input;
 use crate::loader::canonical;
@@ -24,10 +25,19 @@ pub(super) struct Recipe<'a> {
     given: Vec<(Node<'a>, bool)>,
 }
 
+/// What a source is compiled for.
+#[derive(Clone, Copy)]
+pub(super) enum Role<'a> {
+    Variant(&'a VariantSpec<'a>),
+    Library,
+}
+
 /// The compilations of one source file.
 pub(super) struct Source {
     /// One for each target.
     pub jobs: Vec<Job>,
+    /// If they all give LTO-IR, one whose output can be read.
+    pub witness: Option<Job>,
     /// The names and ids of the constants that the compiler folds in, if it is one that does.
     pub overrides: Option<BTreeSet<String>>,
 }
@@ -102,7 +112,8 @@ impl<'a> Recipe<'a> {
 
 /// What `spec` asks of the source at `path`. The manifest is in `folder`.
 pub(super) fn source(
-    spec: &VariantSpec<'_>,
+    spec: &CodeSpec<'_>,
+    role: Role<'_>,
     folder: &Path,
     path: &Path,
     language: Language,
@@ -112,22 +123,40 @@ pub(super) fn source(
         return Err(goal.at.error(format_args!("{name} compiles for {backend}, not for {}", goal.value)));
     }
     let (recipe, mut job, mut declared) = (&spec.recipe, Job::new(path, language), None);
-    if language == Language::Wgsl {
-        recipe.refuse_for_wgsl()?;
-        job.overrides = overrides(spec)?;
-        let declared = declared.insert(compile::wgsl_overrides(path));
-        // Another build of the matrix may have the rest.
-        job.overrides.retain(|key, _| spec.combination.settings.is_empty() || declared.contains(key));
+    let gives_lto = spec.targets.iter().map(|goal| goal.value.form == Form::LtoIr);
+    match role {
+        Role::Library if matches!(language, Language::Wgsl | Language::Slang) => {
+            return Err(Error::input(
+                path,
+                "WGSL and Slang cannot export functions, so this cannot be a library",
+            ));
+        }
+        Role::Library => job.linkage = Linkage::Library,
+        Role::Variant(variant) => {
+            if !variant.link.is_empty() || gives_lto.clone().any(|lto| lto) {
+                job.linkage = Linkage::Kernel;
+            }
+            if language == Language::Wgsl {
+                recipe.refuse_for_wgsl()?;
+                job.overrides = overrides(variant)?;
+                let declared = declared.insert(compile::wgsl_overrides(path));
+                // Another build of the matrix may have the rest.
+                job.overrides
+                    .retain(|key, _| variant.combination.settings.is_empty() || declared.contains(key));
+            }
+            let entry = variant.entry.as_ref().filter(|_| language == Language::Cuda);
+            job.instance = entry.and_then(|entry| compile::instance(entry.value));
+        }
     }
     job.compiler = recipe.compiler;
     job.defines.clone_from(&recipe.defines);
     job.include = recipe.include(folder, path)?;
     job.options = values(&recipe.options);
-    let entry = spec.entry.as_ref().filter(|_| language == Language::Cuda);
-    job.instance = entry.and_then(|entry| compile::instance(entry.value));
     let goals =
         spec.targets.iter().map(|goal| Some(goal.value)).chain(spec.targets.is_empty().then_some(None));
-    Ok(Source { jobs: goals.map(|goal| Job { goal, ..job.clone() }).collect(), overrides: declared })
+    let jobs: Vec<_> = goals.map(|goal| Job { goal, ..job.clone() }).collect();
+    let witness = jobs.first().filter(|_| gives_lto.min() == Some(true)).map(Job::as_ptx);
+    Ok(Source { jobs, witness, overrides: declared })
 }
 
 fn compiler(node: Node<'_>) -> Result<Compiler, Error> {

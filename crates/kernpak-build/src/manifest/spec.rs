@@ -10,10 +10,10 @@ use super::args::Args;
 use super::binding::Reader;
 use super::document::{Located, Node, Position, values};
 use super::expand::{Build, Expanded};
+use super::files::CodeSpec;
 use super::matrix::Combination;
-use super::recipe::Recipe;
+use super::metadata::MetadataSpec;
 use crate::Error;
-use crate::compile::Goal;
 use crate::error::hint;
 
 pub(super) const KERNEL_KEYS: &[&str] =
@@ -22,6 +22,7 @@ pub(super) const VARIANT_KEYS: &[&str] = &[
     "file",
     "entry",
     "targets",
+    "link",
     "let",
     "when",
     "args",
@@ -35,6 +36,11 @@ pub(super) const VARIANT_KEYS: &[&str] = &[
     "cooperative",
     "dependent",
     "subgroup_size",
+    "required_block",
+    "max_block",
+    "max_threads",
+    "globals",
+    "metadata",
     "spec",
     "spec_over",
     "effects",
@@ -76,12 +82,12 @@ pub(super) struct VariantSpec<'a> {
     /// The builds of one matrix share this number, and follow one another.
     pub family: usize,
     pub combination: &'a Combination<'a>,
-    pub recipe: Recipe<'a>,
-    /// Never empty.
-    pub files: Vec<Located<'a, &'a str>>,
+    pub code: CodeSpec<'a>,
+    /// The names of its libraries.
+    pub link: Vec<Located<'a, &'a str>>,
+    pub metadata: MetadataSpec<'a>,
     pub entry: Option<Located<'a, &'a str>>,
     pub label: Option<Located<'a, &'a str>>,
-    pub targets: Vec<Located<'a, Goal>>,
     pub slots: Option<Located<'a, Vec<Located<'a, Declared>>>>,
     pub lets: Keyed<'a, Expr>,
     pub when: Exprs<'a>,
@@ -135,10 +141,7 @@ impl<'a> VariantSpec<'a> {
     /// `room` is how many more `spec_over` values the kernel may list.
     fn read(build: &'a Build<'a>, reader: Reader<'_>, room: &Cell<usize>) -> Result<Self, Error> {
         let (at, keys) = (build.at(), &build.keys()?);
-        let files = keys.list("file", Node::text)?;
-        if files.is_empty() {
-            return Err(at.error("there is no code here: give a `file`, as in `file = \"saxpy.cu\"`"));
-        }
+        let code = CodeSpec::read(at, keys, &build.own)?;
         if let (Some(_), Some(threads)) = (keys.get("grid"), keys.get("threads")) {
             return Err(threads.key_at.error("give `grid` (in work-groups) or `threads`, not both"));
         }
@@ -151,11 +154,11 @@ impl<'a> VariantSpec<'a> {
             at,
             family: build.family,
             combination: &build.combination,
-            recipe: Recipe::read(keys, &build.own)?,
-            files,
+            code,
+            link: keys.list("link", Node::text)?,
+            metadata: MetadataSpec::read(keys)?,
             entry: keys.read("entry", Node::text)?,
             label: keys.read("label", Node::text)?,
-            targets: keys.list("targets", Node::parsed)?,
             slots: keys.read("slots", |node| Ok(node.locate(node.each(declared)?)))?,
             lets,
             when: keys.list("when", Node::expr)?,

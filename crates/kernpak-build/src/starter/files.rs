@@ -1,15 +1,16 @@
 //! How a manifest points at an entry point in one of the user's files.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{self, Component, Path, PathBuf};
 use std::rc::Rc;
 
-use kernpak_package::{Code, Format, Variant};
+use kernpak_package::{Code, Variant, to_identifier};
 
 use crate::Error;
 use crate::bare::{Candidate, Formed};
 use crate::compile::Goal;
 use crate::input::Input;
+use crate::label::numbered;
 use crate::loader::{Loaded, Loader, canonical};
 
 /// The code of one variant in the manifest.
@@ -23,6 +24,8 @@ pub(super) struct Source<'a> {
     pub entry: &'a str,
     /// Empty if every image of the file is wanted.
     pub targets: Vec<String>,
+    /// The names of its libraries.
+    pub link: Vec<&'a str>,
 }
 
 struct File {
@@ -35,7 +38,11 @@ struct File {
 }
 
 /// The files, by the paths that the user gave.
-pub(super) struct Files<'a>(HashMap<&'a Path, File>);
+pub(super) struct Files<'a> {
+    kernels: HashMap<&'a Path, File>,
+    /// The name and the `file` of each library.
+    pub libraries: BTreeMap<&'a Path, (String, String)>,
+}
 
 impl<'a> Files<'a> {
     pub fn new(loader: &mut Loader<'_>, candidates: &'a [Candidate], folder: &Path) -> Result<Self, Error> {
@@ -48,7 +55,16 @@ impl<'a> Files<'a> {
             }
             files.entry(path).and_modify(|file| file.learn(candidate.symbol(), &candidate.aliases));
         }
-        Ok(Self(files))
+        let (mut libraries, mut taken) = (BTreeMap::new(), BTreeSet::new());
+        for path in
+            BTreeSet::from_iter(candidates.iter().flat_map(|candidate| &candidate.library_files).flatten())
+        {
+            let stem = to_identifier(&path.file_stem().unwrap_or_default().to_string_lossy());
+            let name =
+                numbered(stem.as_deref().unwrap_or("library"), "_", |name| taken.insert(name.to_string()));
+            libraries.insert(path.as_path(), (name, relative(path, folder)?));
+        }
+        Ok(Self { kernels: files, libraries })
     }
 
     /// A source for each file that has the kernel, and what a manifest cannot reach in those files.
@@ -56,7 +72,20 @@ impl<'a> Files<'a> {
         let (mut sources, mut gaps, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
         let members = || formed.kernel.variants.iter().zip(formed.origins.iter().copied());
         for (variant, origin) in members().filter(|(_, origin)| seen.insert(&origin.identity.0)) {
-            let file = &self.0[origin.path.as_path()];
+            let file = &self.kernels[origin.path.as_path()];
+            let link = origin
+                .library_files
+                .iter()
+                .map(|path| Some(self.libraries.get(path.as_deref()?)?.0.as_str()));
+            let Some(link) = link.collect() else {
+                let problem = format!(
+                    "left out `{}`: its library is one of several compilations in a file, and a manifest \
+                     cannot name one; `kpk extract` writes each to a file of its own",
+                    file.entry(origin)
+                );
+                gaps.push((origin.path.as_path(), problem));
+                continue;
+            };
             // A host file can hold many compilations, and `file` names them all.
             let alike = members().filter(|(_, other)| other.identity.0 == origin.identity.0);
             let (mut code, mut lost) = (Vec::<&Code>::new(), BTreeSet::new());
@@ -78,7 +107,7 @@ impl<'a> Files<'a> {
             }
             if !code.is_empty() {
                 let targets = file.targets(&code);
-                sources.push(Source { variant, origin, code, file: &file.relative, entry, targets });
+                sources.push(Source { variant, origin, code, file: &file.relative, entry, targets, link });
             }
         }
         (sources, gaps)
@@ -132,7 +161,7 @@ impl File {
             code.iter().all(|code| code.image != stored.id)
                 && stored.entry_point(&code[0].entry.name).is_some()
         });
-        let goal = |code: &&Code| Goal { target: code.target, ptx: code.format == Format::Ptx }.to_string();
+        let goal = |code: &&Code| Goal::new(code.target, code.format).to_string();
         code.iter().filter(|_| self.is_source || has_others).map(goal).collect()
     }
 }

@@ -22,6 +22,10 @@ pub(super) fn left_out(name: &str) -> String {
     note(&format!("Left out: `{name}`, whose file has several builds for one target. See `kpk extract`."))
 }
 
+pub(super) fn library(name: &str, file: &str) -> String {
+    format!("[library.{name}]\nfile = {}\n", quote(file))
+}
+
 pub(super) fn kernel(named: &Named<'_>, sources: &[Source<'_>]) -> String {
     let kernel = &named.formed.kernel;
     let examples = Examples::new(kernel);

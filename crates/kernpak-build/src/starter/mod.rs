@@ -40,12 +40,19 @@ pub fn starter(
 ) -> Result<Starter, Error> {
     let (mut workshop, mut quiet) = (Workshop::default(), |_: Progress<'_>| {});
     let mut loader = Loader::new(&mut workshop, &mut quiet);
-    let mut candidates = Vec::new();
+    let (mut candidates, mut pending) = (Vec::new(), Vec::new());
     for path in inputs {
-        candidates.extend(bare::find(&mut loader, path.as_ref(), bare_input(path.as_ref())?)?);
+        let (found, waiting) = bare::find(&mut loader, path.as_ref(), bare_input(path.as_ref())?)?;
+        candidates.extend(found);
+        pending.push(waiting);
     }
+    let linked = bare::resolve(&pending, &loader.images)?;
+    candidates.extend(linked.candidates);
+    loader.warnings.extend(linked.warnings);
     let files = Files::new(&mut loader, &candidates, folder.as_ref())?;
-    let (mut sections, mut kernels, mut refusal) = (Vec::new(), Vec::new(), None);
+    let mut sections: Vec<_> =
+        files.libraries.values().map(|(name, file)| layout::library(name, file)).collect();
+    let (mut kernels, mut refusal) = (Vec::new(), None);
     for named in names::kernels(&candidates)? {
         let (kernel, origins) = (&named.formed.kernel, &named.formed.origins);
         kernel.validate().map_err(|error| Error::input(&origins[0].path, error))?;

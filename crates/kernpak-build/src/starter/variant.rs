@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use kernpak_package::{Code, Effects, Entry, Format, Kernel, Needs, Type};
+use kernpak_package::{Code, Effects, Entry, Kernel, Needs, Type};
 
 use super::examples;
 use super::files::Source;
@@ -30,13 +30,14 @@ fn needs(needs: &Needs) -> String {
 pub(super) fn code(kernel: &Kernel, source: &Source<'_>) -> Vec<String> {
     let entry = (source.entry != kernel.name).then(|| format!("entry = {}\n", literal(source.entry)));
     let targets = (!source.targets.is_empty()).then(|| list("targets", source.targets.iter().map(quote)));
-    entry.into_iter().chain(targets).collect()
+    let link = (!source.link.is_empty()).then(|| list("link", source.link.iter().map(quote)));
+    entry.into_iter().chain(targets).chain(link).collect()
 }
 
 /// The keys that say how to call it, as far as the code establishes them.
 pub(super) fn call(kernel: &Kernel, source: &Source<'_>) -> Vec<String> {
     let Source { variant, origin, code, .. } = source;
-    let is_opaque = code.iter().all(|code| code.format == Format::Cubin);
+    let is_opaque = code.iter().all(|code| code.format.is_native());
     let effects = (is_opaque && origin.routine.effects == Effects::Arguments)
         .then(|| remark("effects = \"any\"", "drop this if it touches only its arguments"));
     let guards: Vec<_> = variant.when.iter().map(ToString::to_string).collect();

@@ -74,7 +74,7 @@ fn code_that_needs_a_link_is_an_error_alone_and_a_warning_in_a_folder() {
         folder.copy(&sample("nvcc").join(file), &format!("in/{file}"));
     }
     let link = "in/link_main.cubin: the sm_90 cubin needs a link: nothing defines `_Z8activatef`";
-    let lto = "in/link_lib.lto.fatbin: passed over LTO-IR for sm_90";
+    let lto = "in/link_lib.lto.fatbin: the sm_90 ltoir cannot be read, so it needs a manifest";
     assert_eq!(folder.error(&["in/link_main.cubin"]), link);
     assert_eq!(folder.error(&["in"]), format!("in: it has no kernel that can be packed:\n  {lto}\n  {link}"));
     folder.copy(&sample("nvcc/libkernels.so"), "in/deep/er/lib.so");
@@ -103,8 +103,8 @@ fn unusable_inputs_are_named() {
     assert_eq!(folder.error(&["gone"]), "cannot read gone: No such file or directory (os error 2)");
     assert_eq!(
         folder.error(&["in/notes.txt"]),
-        "in/notes.txt: this is not a package, a manifest, compiler output (SPIR-V, PTX, cubin, fatbin, host \
-         library, Triton cache) or a source file (.cu, .comp, .glsl, .wgsl, .slang)"
+        "in/notes.txt: this is not a package, a manifest, compiler output (SPIR-V, PTX, cubin, fatbin, zebin, host \
+         library, Triton cache) or a source file (.cu, .cl, .comp, .glsl, .wgsl, .slang)"
     );
     assert_eq!(folder.error(&[]), "there are no kernels to pack");
     folder.write("in/cut.fatbin", &fs::read(sample("nvcc/kernels.size.fatbin")).unwrap()[..100]);

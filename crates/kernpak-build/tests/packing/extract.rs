@@ -6,7 +6,7 @@ use crate::*;
 
 /// The names of the files that were written.
 #[track_caller]
-fn round_trip(folder: &Folder, inputs: &[&str]) -> Vec<String> {
+pub fn round_trip(folder: &Folder, inputs: &[&str]) -> Vec<String> {
     let out = Folder::new();
     let files = extract(&folder.pack(inputs), out.path("new")).unwrap();
     assert!(out.bytes(&["new/kernpak.toml"]) == folder.bytes(inputs), "{inputs:?} changed");

@@ -1,13 +1,16 @@
-//! Packs real compiler output and sources. glslang, slangc and NVRTC or nvcc must be installed.
+//! Packs real compiler output and sources. glslang, slangc, clang, ocloc and NVRTC or nvcc must be installed.
 
 mod bare;
 mod cache;
 mod extract;
 mod families;
+mod libraries;
 mod lists;
 mod manifest;
 mod manifest_errors;
 mod matrix;
+mod metadata;
+mod opencl;
 mod parallel;
 mod recipes;
 mod sources;

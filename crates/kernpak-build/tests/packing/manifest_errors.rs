@@ -80,7 +80,8 @@ fn code_that_is_missing_or_ambiguous() {
         ("file = 'link_lib.ptx'", "2:9: link_lib.ptx has no entry points"),
         (
             "file = 'link_lib.lto.fatbin'",
-            "2:9: link_lib.lto.fatbin has no code that can run; it holds LTO-IR for sm_90",
+            "2:9: link_lib.lto.fatbin is LTO-IR, which cannot be read; add its PTX or cubin to `file`, or give \
+             `entry` and `slots`",
         ),
         (
             "file = 'kernels.ptx'\nentry = 'saxpi'",

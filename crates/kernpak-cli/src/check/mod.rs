@@ -19,11 +19,12 @@ use crate::{Input, terminal, text};
 #[command(after_help = "\
 Examples:
   kpk check ops.kpk --target sm_80,sm_90,vulkan1.2
+  kpk check ops.kpk --target dg2,tgllp,spirv64
   kpk check libkernels.so --target sm_86 --driver 12.4")]
 pub struct Check {
     #[command(flatten)]
     input: Input,
-    /// The devices to check for, such as sm_86 or vulkan1.2
+    /// The devices to check for, such as sm_86, vulkan1.2, dg2 or spirv64
     #[arg(long = "target", value_name = "T[,T]", value_delimiter = ',', required = true)]
     targets: Vec<Target>,
     /// The CUDA version that the driver supports, such as 12.4 [default: new enough for any code]
@@ -82,6 +83,11 @@ fn assumptions(profile: &Profile) -> String {
             text::size(limits.argument_bytes.into()),
             limits.storage_buffers,
             limits.sets,
+        ),
+        Backend::LevelZero => format!(
+            ", assuming every optional feature and SPIR-V version, {} threads in a block and {} of local memory",
+            limits.threads,
+            text::size(limits.shared_bytes),
         ),
         Backend::Cuda if profile.driver.is_none() => ", assuming a driver that is new enough".into(),
         _ => String::new(),

@@ -1,6 +1,6 @@
 //! The part of the report that says what goes in each slot.
 
-use kernpak_package::{Binding, Member, Slot, Struct};
+use kernpak_package::{Binding, Member, Place, Slot, Struct};
 use serde::Serialize;
 
 use crate::text::list;
@@ -11,6 +11,8 @@ pub struct ArgRow {
     #[serde(rename = "type")]
     ty: String,
     pub value: String,
+    /// Whether the value is a size of work-group memory.
+    pub local: bool,
     #[serde(rename = "struct")]
     pub layout: Option<StructRow>,
 }
@@ -35,7 +37,13 @@ struct MemberRow {
 impl ArgRow {
     pub fn new(slot: &Slot, binding: &Binding) -> Self {
         let layout = if let Binding::Struct(fields) = binding { Some(StructRow::new(fields)) } else { None };
-        Self { slot: slot.name.clone(), ty: slot.ty.to_string(), value: text(binding), layout }
+        Self {
+            slot: slot.name.clone(),
+            ty: slot.ty.to_string(),
+            value: text(binding),
+            local: slot.place == Place::Local,
+            layout,
+        }
     }
 }
 

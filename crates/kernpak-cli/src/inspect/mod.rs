@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use self::binding::ArgRow;
-use self::report::{ConstantRow, Geometry, ImageRow, KernelRow, Report};
+use self::report::{ConstantRow, Geometry, ImageRow, KernelRow, Needs, Report};
 use crate::text::{count, list, one_of, size, table};
 use crate::{Input, terminal};
 
@@ -66,9 +66,24 @@ fn print_kernel(kernel: &KernelRow) -> Result<()> {
         let mut fields = contract(kernel, variant);
         let rows: Vec<_> = images
             .iter()
-            .map(|image| [format!("{} {}", image.target, image.format), size(image.bytes), needs(image)])
+            .map(|image| {
+                [
+                    format!("{} {}", image.target, image.format),
+                    size(image.bytes),
+                    needs(&image.format, &image.needs),
+                ]
+            })
             .collect();
         fields.extend(table(&rows).into_iter().map(|row| ("image", row)));
+        let libraries = variant.libraries.iter().map(|row| {
+            [
+                row.name.clone(),
+                format!("{} {}", row.target, row.format),
+                size(row.bytes),
+                needs(&row.format, &row.needs),
+            ]
+        });
+        fields.extend(table(&libraries.collect::<Vec<_>>()).into_iter().map(|row| ("library", row)));
         for (key, value) in fields {
             terminal::line(format_args!("    {key:8} {value}"))?;
         }
@@ -116,6 +131,7 @@ fn contract(kernel: &KernelRow, variant: &ImageRow) -> Vec<(&'static str, String
     let built_for =
         variant.spec_over.iter().map(|(name, values)| format!("over {name} = {}", one_of(values)));
     fields.extend(built_for.map(|values| ("spec", values)));
+    fields.extend(variant.globals.iter().map(|(name, symbol)| ("global", format!("{name} = {symbol}"))));
     if variant.effects != "arguments" {
         fields.push(("effects", variant.effects.into()));
     }
@@ -123,13 +139,20 @@ fn contract(kernel: &KernelRow, variant: &ImageRow) -> Vec<(&'static str, String
 }
 
 fn launch(variant: &ImageRow) -> String {
-    let Geometry { grid, threads, block, cluster, shared, max_threads } = &variant.geometry;
+    let Geometry { grid, threads, block, cluster, shared, max_block, max_threads, .. } = &variant.geometry;
     let axes =
         |key: &str, axes: &Option<Vec<String>>| axes.as_ref().map(|axes| format!("{key} [{}]", list(axes)));
-    let limit = max_threads.map(|most| format!(" (at most {most} threads)")).unwrap_or_default();
+    let limits = [
+        max_block.map(|most| format!("[{}]", list(most))),
+        max_threads.map(|most| format!("{most} threads")),
+    ];
+    let limits: Vec<_> = limits.into_iter().flatten().collect();
+    let limit =
+        if limits.is_empty() { String::new() } else { format!(" (at most {})", limits.join(" and ")) };
+    let chooser = if threads.is_some() { "chosen at launch" } else { "from the caller" };
     let parts = [
         axes("grid", grid).or(axes("threads", threads)).or(Some("grid from the caller".into())),
-        axes("block", block).or(Some(format!("block from the caller{limit}"))),
+        Some(axes("block", block).unwrap_or_else(|| format!("block {chooser}")) + &limit),
         axes("cluster", cluster),
         shared.as_ref().map(|bytes| format!("shared {bytes}")),
         variant.needs.cooperative.then(|| "cooperative".into()),
@@ -139,10 +162,14 @@ fn launch(variant: &ImageRow) -> String {
 }
 
 fn arg(arg: &ArgRow) -> String {
-    let value = if arg.layout.is_some() { "{...}" } else { &arg.value };
+    let value = match arg {
+        ArgRow { layout: Some(_), .. } => "{...}".into(),
+        ArgRow { local: true, value, .. } => format!("local({value})"),
+        ArgRow { value, .. } => value.clone(),
+    };
     match &arg.slot {
-        Some(slot) if slot != value => format!("{slot} = {value}"),
-        _ => value.into(),
+        Some(slot) if *slot != value => format!("{slot} = {value}"),
+        _ => value,
     }
 }
 
@@ -152,9 +179,8 @@ fn constant(ConstantRow { id, name, dtype, value }: &ConstantRow) -> String {
     format!("{name}: {dtype}{value}")
 }
 
-fn needs(image: &ImageRow) -> String {
-    let needs = &image.needs;
-    let language = if image.format == "spirv" { "SPIR-V" } else { "PTX" };
+fn needs(format: &str, needs: &Needs) -> String {
+    let language = if format == "spirv" { "SPIR-V" } else { "PTX" };
     let parts = [
         needs.isa.as_ref().map(|version| format!("{language} {version}")),
         needs.driver.as_ref().map(|version| format!("a CUDA {version} driver")),

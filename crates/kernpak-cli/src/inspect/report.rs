@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use kernpak_package::{Code, Effects, Expr, Grid, Kernel, Package, Variant};
+use kernpak_package::{Code, Effects, Expr, Grid, Kernel, Library, Package, Variant};
 use serde::Serialize;
 
 use super::binding::ArgRow;
@@ -52,6 +52,8 @@ pub struct ImageRow {
     pub args: Vec<ArgRow>,
     pub needs: Needs,
     pub constants: Vec<ConstantRow>,
+    pub libraries: Vec<LibraryRow>,
+    pub globals: BTreeMap<String, String>,
     pub effects: &'static str,
     pub dependent: bool,
     pub distinct: bool,
@@ -64,7 +66,20 @@ pub struct Geometry {
     pub block: Option<Vec<String>>,
     pub cluster: Option<Vec<String>>,
     pub shared: Option<String>,
+    pub required_block: Option<[u32; 3]>,
+    pub max_block: Option<[u32; 3]>,
     pub max_threads: Option<u32>,
+}
+
+/// One image of one library.
+#[derive(Serialize)]
+pub struct LibraryRow {
+    pub name: String,
+    pub target: String,
+    pub format: String,
+    pub image: String,
+    pub bytes: u64,
+    pub needs: Needs,
 }
 
 #[derive(Serialize)]
@@ -106,7 +121,12 @@ impl Report {
     /// The uncompressed size of each image, which kernels may share.
     pub fn image_sizes(&self) -> Vec<u64> {
         let rows = self.kernels.iter().flat_map(|kernel| &kernel.variants);
-        rows.map(|row| (&row.image, row.bytes)).collect::<BTreeMap<_, _>>().into_values().collect()
+        let libraries = rows.clone().flat_map(|row| &row.libraries).map(|row| (&row.image, row.bytes));
+        rows.map(|row| (&row.image, row.bytes))
+            .chain(libraries)
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
+            .collect()
     }
 }
 
@@ -115,7 +135,7 @@ impl KernelRow {
         let mut variants = Vec::new();
         for variant in &kernel.variants {
             for code in &variant.code {
-                variants.push(ImageRow::new(variant, code, package.image_bytes(code.image)?));
+                variants.push(ImageRow::new(package, variant, code)?);
             }
         }
         let unreadable = kernel
@@ -139,23 +159,31 @@ impl KernelRow {
 }
 
 impl ImageRow {
-    fn new(variant: &Variant, code: &Code, bytes: u64) -> Self {
-        let needs = &code.entry.needs;
+    fn new(package: &Package, variant: &Variant, code: &Code) -> Result<Self> {
+        let libraries = variant
+            .libraries
+            .iter()
+            .flat_map(|library| library.code.iter().map(|code| LibraryRow::new(package, library, code)));
+        let linked = variant.libraries.iter().flat_map(|library| &library.code).chain([code]);
+        let constants: BTreeMap<_, _> = linked
+            .flat_map(|code| &code.entry.spec_constants)
+            .map(|constant| (constant.id, constant))
+            .collect();
         let args = variant.slots.iter().zip(&variant.args).map(|(slot, binding)| ArgRow::new(slot, binding));
-        let constants = code.entry.spec_constants.iter().map(|constant| ConstantRow {
+        let constants = constants.into_values().map(|constant| ConstantRow {
             id: constant.id,
             name: constant.name.clone(),
             dtype: constant.dtype.to_string(),
             value: variant.spec.get(&constant.id).map(Expr::to_string),
         });
-        Self {
+        Ok(Self {
             label: variant.label.clone(),
             target: code.target.to_string(),
             format: code.format.to_string(),
             backend: code.target.backend().to_string(),
             entry: code.entry.name.clone(),
             image: code.image.to_string(),
-            bytes,
+            bytes: package.image_bytes(code.image)?,
             lets: lets(&variant.lets),
             guards: strings(&variant.when),
             spec_over: variant
@@ -166,17 +194,43 @@ impl ImageRow {
             geometry: Geometry::new(variant, code),
             args: args.collect(),
             needs: Needs {
-                driver: needs.driver.map(|version| version.to_string()),
-                isa: needs.isa.map(|version| version.to_string()),
-                shared_bytes: needs.shared_bytes,
-                features: strings(&needs.features),
-                subgroup_size: variant.subgroup_size,
+                subgroup_size: variant.subgroup_size.or(code.entry.subgroup_size),
                 cooperative: variant.cooperative,
+                ..Needs::new(code)
             },
             constants: constants.collect(),
+            libraries: libraries.collect::<Result<_>>()?,
+            globals: variant.globals.clone(),
             effects: if variant.effects == Effects::Arguments { "arguments" } else { "any" },
             dependent: variant.dependent,
             distinct: variant.distinct,
+        })
+    }
+}
+
+impl LibraryRow {
+    fn new(package: &Package, library: &Library, code: &Code) -> Result<Self> {
+        Ok(Self {
+            name: library.name.clone(),
+            target: code.target.to_string(),
+            format: code.format.to_string(),
+            image: code.image.to_string(),
+            bytes: package.image_bytes(code.image)?,
+            needs: Needs::new(code),
+        })
+    }
+}
+
+impl Needs {
+    fn new(code: &Code) -> Self {
+        let needs = &code.entry.needs;
+        Self {
+            driver: needs.driver.map(|version| version.to_string()),
+            isa: needs.isa.map(|version| version.to_string()),
+            shared_bytes: needs.shared_bytes,
+            features: strings(&needs.features),
+            subgroup_size: code.entry.subgroup_size,
+            cooperative: false,
         }
     }
 }
@@ -194,6 +248,8 @@ impl Geometry {
             block: variant.block.as_ref().map(strings).or_else(|| code.entry.block.map(strings)),
             cluster: variant.cluster.as_ref().map(strings).or_else(|| code.entry.cluster.map(strings)),
             shared: variant.shared.as_ref().map(Expr::to_string),
+            required_block: code.entry.block.filter(|_| code.entry.block_ids == [None; 3]),
+            max_block: code.entry.max_block,
             max_threads: code.entry.max_threads,
         }
     }

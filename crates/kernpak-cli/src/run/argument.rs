@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Error, Result, anyhow};
 use kernpak::{DType, Scalar};
-use kernpak_package::{ElementType, Kernel, Param, Selector, Type, did_you_mean, is_identifier};
+use kernpak_package::{ElementType, Expr, Kernel, Param, Selector, Type, did_you_mean, is_identifier};
 
-use super::flags;
+use super::{flags, local};
 use crate::array::{ArrayFile, Format};
 use crate::{Usage, text};
 
@@ -43,12 +43,17 @@ pub enum Argument {
     Array(ArrayFile),
     Zeros(ElementType, Vec<usize>),
     Struct(PathBuf),
+    /// Bytes of local memory, to be worked out at launch.
+    LocalSize(Expr),
 }
 
 impl Argument {
     fn parse(word: &str, param: &Param, kernel: &Kernel) -> Result<Self, Usage> {
         // Only a negative number has been given a space.
         let word = word.strip_prefix(' ').filter(|number| is_negative_number(number)).unwrap_or(word);
+        let invalid = |problem: &dyn std::fmt::Display| {
+            Usage(format!("invalid argument `{word}`: {problem}\n  it was given for `{param}`"))
+        };
         match &param.ty {
             Type::Selector(Selector::Text(choices)) if choices.iter().any(|choice| choice == word) => {
                 Ok(Self::Text(word.into()))
@@ -58,9 +63,10 @@ impl Argument {
                 let quoted = word.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
                 Ok(Self::Text(quoted.unwrap_or(word).into()))
             }
-            _ => Self::parse_data(word, kernel).map_err(|problem| {
-                Usage(format!("invalid argument `{word}`: {problem}\n  it was given for `{param}`"))
-            }),
+            _ if local::is_size(kernel, param) && flags::scalar(word).is_err() => {
+                word.parse().map(Self::LocalSize).map_err(|error| invalid(&error))
+            }
+            _ => Self::parse_data(word, kernel).map_err(|problem| invalid(&problem)),
         }
     }
 

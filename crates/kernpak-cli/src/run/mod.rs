@@ -2,13 +2,14 @@
 
 mod argument;
 mod flags;
+mod local;
 mod outputs;
 mod timing;
 mod value;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use kernpak::{Arg, Buffer, Device, Error, Geometry, Kernel, KernelOptions, Package, Scalar};
-use kernpak_package::{self as package, Choice};
+use kernpak_package::{self as package, Choice, Grid};
 
 pub use self::argument::shield_negative_numbers;
 use self::outputs::Outputs;
@@ -40,7 +41,10 @@ pub struct Run {
     /// How many work-groups to launch [default: from the contract]
     #[arg(long, value_name = "X[,Y,Z]", value_parser = flags::axes::<u64>, help_heading = "Launch")]
     grid: Option<[u64; 3]>,
-    /// The threads in a work-group [default: from the contract or the code]
+    /// How many threads to launch, in place of --grid
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = flags::axes::<u64>, conflicts_with = "grid", help_heading = "Launch")]
+    threads: Option<[u64; 3]>,
+    /// The threads in a work-group [default: from the contract or the code, or one that divides --threads]
     #[arg(long, value_name = "X[,Y,Z]", value_parser = flags::axes::<u32>, help_heading = "Launch")]
     block: Option<[u32; 3]>,
     /// Dynamic shared memory [default: from the contract, or else 0]
@@ -78,6 +82,7 @@ An ARG is one of:
   zeros:f32:8x200        A buffer of zeros. The type may be one that the kernel declares, as in zeros:T:8
   @F.bin                 The bytes of a struct
   relu, f16, q4_0        A string or a type, for a selector
+  4*block.x              Bytes of local memory, as a number or an expression
   none                   An absent buffer, or a null pointer
   _                      Leaves out a parameter that is optional or has a default, as does stopping short
 A KEY is a parameter's name, or its position from 0. `kpk inspect FILE` shows the parameters.
@@ -86,13 +91,16 @@ Examples:
   kpk run ops.kpk saxpy 2.5 x.npy y.npy --save y=result.npy
   kpk run ops.kpk softmax x=x.npy out=zeros:f32:8x200 --expect out=expected.npy --time
   kpk run ops.kpk norm x.npy zeros:T:8x200 act=relu --explain
-  kpk run saxpy.cubin saxpy f32:2.5 x.npy y.npy i32:1000 --grid 4 --block 256";
+  kpk run saxpy.cubin saxpy f32:2.5 x.npy y.npy i32:1000 --grid 4 --block 256
+  kpk run saxpy.cl saxpy y.npy x.npy 2.5 1000 --threads 1000";
 
 impl Run {
     pub fn execute(self) -> Result<()> {
         let package = self.input.open()?;
         let model = self.model(&package)?;
-        let values = value::load(&model, argument::assign(&model, &self.args)?)?;
+        let arguments = argument::assign(&model, &self.args)?;
+        let package = local::bind(&package, &model, &arguments)?.unwrap_or(package);
+        let values = value::load(&model, arguments)?;
         let outputs = Outputs::new(&self, &model, &values)?;
 
         let running = || Progress::new(format_args!("running {}", self.kernel));
@@ -170,11 +178,14 @@ impl Run {
 
     /// The sizes from the flags. It fails, naming the flag, if no variant for this device could do without one.
     fn geometry(&self, model: &package::Kernel, device: &Device) -> Result<Geometry> {
-        let (mut has_grid, mut has_block) = (self.grid.is_some(), self.block.is_some());
+        let (mut has_grid, mut has_block) =
+            (self.grid.or(self.threads).is_some(), self.block.is_some() || self.threads.is_some());
         for verdict in Choice::new(model, &device.info().profile)?.verdicts {
             if let (Some((index, _)), Ok(fit)) = (verdict.position, verdict.outcome) {
                 has_grid |= model.variants[index].grid.is_some();
                 has_block |= model.variants[index].block.is_some() || fit.block.is_some();
+                has_block |=
+                    self.grid.is_none() && matches!(model.variants[index].grid, Some(Grid::Threads(_)));
             }
         }
         let needed =
@@ -182,11 +193,13 @@ impl Run {
         let needed: Vec<_> = needed.into_iter().filter(|(has, _)| !has).map(|(_, flag)| flag).collect();
         ensure!(
             needed.is_empty(),
-            "the contract of `{}` does not give the size of a launch; add {}",
+            "the contract of `{}` does not give the size of a launch; add {}{}",
             model.name,
-            needed.join(" and ")
+            needed.join(" and "),
+            if has_grid { "" } else { ", or --threads X[,Y,Z]" }
         );
         let geometry = self.grid.map_or(Geometry::new(), |grid| Geometry::new().grid(grid));
+        let geometry = self.threads.map_or(geometry, |threads| geometry.threads(threads));
         Ok(self.shared.map_or(geometry, |bytes| geometry.shared(bytes)))
     }
 }

@@ -26,6 +26,8 @@ pub fn load(kernel: &Kernel, arguments: Vec<Argument>) -> Result<Vec<Value>> {
     for (param, argument) in kernel.params.iter().zip(arguments) {
         values.push(match argument {
             Argument::Scalar(scalar) => Value::Scalar(scalar),
+            // The expression has taken this parameter's place in its slots.
+            Argument::LocalSize(_) => Value::Scalar(0_u32.into()),
             Argument::Text(text) => Value::Text(text),
             Argument::None => Value::None,
             Argument::LeftOut => Value::LeftOut,

@@ -44,7 +44,10 @@ fn json_has_a_row_for_each_image() {
     assert_eq!(targets, ["vulkan1.2", "vulkan1.2", "sm_80", "sm_90", "sm_100", "sm_75"]);
     assert_eq!(rows[0]["guards"], json!(["n % 2 == 0"]));
     assert_eq!(rows[0]["geometry"]["threads"], json!(["n / 2"]));
-    assert_eq!(rows[0]["args"][2], json!({"slot": "a", "type": "f32", "value": "a", "struct": null}));
+    assert_eq!(
+        rows[0]["args"][2],
+        json!({"slot": "a", "type": "f32", "value": "a", "local": false, "struct": null})
+    );
     let cubin = &rows[3];
     let keys = ["label", "format", "backend", "entry"];
     assert_eq!(keys.map(|key| &cubin[key]), ["cuda", "cubin", "cuda", "saxpy"]);

@@ -13,6 +13,7 @@ mod families;
 mod init;
 mod inspect;
 mod launch;
+mod linking;
 mod packages;
 mod sandbox;
 mod usage;

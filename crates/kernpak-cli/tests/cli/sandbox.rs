@@ -9,6 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const CUDA_LIBRARY: &str = "KERNPAK_CUDA_LIBRARY";
+pub const LEVEL_ZERO_LIBRARY: &str = "KERNPAK_LEVEL_ZERO_LIBRARY";
 pub const VULKAN_LIBRARY: &str = "KERNPAK_VULKAN_LIBRARY";
 
 /// It holds `data/`, `arrays/`, `samples/`, and `x.npy` and `y.npy` with four floats each.
@@ -20,9 +21,9 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// CUDA is hidden, so that the default device is Vulkan's on any machine.
+    /// CUDA and Level Zero are hidden, so that the default device is Vulkan's on any machine.
     pub fn new() -> Self {
-        Self::hiding(&[CUDA_LIBRARY])
+        Self::hiding(&[CUDA_LIBRARY, LEVEL_ZERO_LIBRARY])
     }
 
     /// Each of these variables will name a driver library that does not exist.

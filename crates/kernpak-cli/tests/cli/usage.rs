@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 
-use crate::sandbox::{CUDA_LIBRARY, Sandbox, VULKAN_LIBRARY};
+use crate::sandbox::{CUDA_LIBRARY, LEVEL_ZERO_LIBRARY, Sandbox, VULKAN_LIBRARY};
 
 #[test]
 fn every_command_has_help_with_examples() {
@@ -84,12 +84,12 @@ fn devices_are_listed_under_the_names_that_run_takes() {
     let run = |device| sandbox.kpk(&format!("run data/keep.wgsl main --grid 1 --device {device}"));
     run("vulkan:0").succeeds().notes(name);
     run("vulkan:99").fails(1, "there is no device 99");
-    run("level-zero:1").fails(1, "level-zero is unavailable: this build has no such back end");
+    run("level-zero:1").fails(1, "level-zero is unavailable: no driver");
 }
 
 #[test]
 fn only_run_needs_a_driver() {
-    let sandbox = Sandbox::hiding(&[CUDA_LIBRARY, VULKAN_LIBRARY]);
+    let sandbox = Sandbox::hiding(&[CUDA_LIBRARY, LEVEL_ZERO_LIBRARY, VULKAN_LIBRARY]);
     for line in [
         "pack data/ops.toml -o ops.kpk",
         "inspect ops.kpk",

@@ -7,6 +7,7 @@ mod file;
 mod growth;
 mod lets;
 mod lint;
+mod metadata;
 mod signature;
 mod structs;
 
@@ -25,18 +26,21 @@ fn expr(text: &str) -> Expr {
     text.parse().unwrap()
 }
 
-/// Code for `target`, whose image is the bytes of that text. `compute_80` is PTX.
+/// Code for `target`, whose image is the bytes of that text. `compute_80` is PTX, and `lto_80` is LTO-IR.
 fn code(target: &str) -> Code {
     let mut entry = Entry::new("main");
     let format = match &target[..2] {
         "sm" => Format::Cubin,
         "co" => Format::Ptx,
+        "lt" => Format::LtoIr,
+        "sp" => Format::Spirv,
+        "dg" | "tg" => Format::Zebin,
         _ => {
             entry.block = Some([64, 1, 1]);
             Format::Spirv
         }
     };
-    Code::new(ImageId::of(target.as_bytes()), format, target.parse().unwrap(), entry)
+    Code::new(ImageId::of(target.as_bytes()), format, target.replace("lto", "sm").parse().unwrap(), entry)
 }
 
 /// A variant with no slots.

@@ -1,19 +1,24 @@
 //! Turns compiler output that has no manifest into kernels.
 
+mod parts;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::mem;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use kernpak_image::{EntryPoint, Kind};
 use kernpak_package::{Effects, Format, Kernel, Param, Slot, Variant};
 
-use crate::compile::Job;
+use crate::compile::{Job, Language, Linkage};
 use crate::input::{self, Input};
 use crate::loader::{Loaded, Loader, canonical};
 use crate::routine::{Routine, Stored};
 use crate::triton::Triton;
-use crate::{Error, label, manifest, signature};
+use crate::{Error, label, link, manifest, signature};
+use parts::{Part, no_kernel};
+pub(crate) use parts::{Pending, resolve};
 
 /// An entry point of one compilation, waiting to learn which others share its name.
 #[derive(Debug)]
@@ -26,47 +31,53 @@ pub(crate) struct Candidate {
     pub aliases: Vec<String>,
     pub routine: Routine,
     pub triton: Option<Triton>,
+    /// The file of each of its libraries, unless that holds other compilations too.
+    pub library_files: Vec<Option<PathBuf>>,
 }
 
-/// The candidates in a file or folder, of which there is at least one.
-pub(crate) fn find(loader: &mut Loader<'_>, path: &Path, input: Input) -> Result<Vec<Candidate>, Error> {
-    let mut finder = Finder { loader, found: Vec::new(), passed_over: Vec::new() };
+/// The candidates in a file or folder, and what waits for a link. There is at least one of either.
+pub(crate) fn find(
+    loader: &mut Loader<'_>,
+    path: &Path,
+    input: Input,
+) -> Result<(Vec<Candidate>, Pending), Error> {
+    let mut finder = Finder { loader, found: Vec::new(), parts: Vec::new(), passed_over: Vec::new() };
     match input {
         Input::Folder => finder.folder(path)?,
-        _ => finder.file(path, input, input == Input::Compiled(Kind::Host))?,
+        _ => finder.file(path, input)?,
     }
-    let Finder { loader, found, passed_over } = finder;
-    if found.is_empty() {
-        let reasons = passed_over.iter().map(|(file, reason)| {
-            if file == path { format!("\n  {reason}") } else { format!("\n  {}: {reason}", file.display()) }
-        });
-        let problem = match reasons.collect::<String>() {
-            reasons if !reasons.is_empty() => format!("it has no kernel that can be packed:{reasons}"),
-            _ if input == Input::Folder => "this folder holds no compiler output with a kernel in it".into(),
-            _ => "it has no entry points".into(),
-        };
+    let Finder { loader, found, parts, passed_over } = finder;
+    let if_unused = found.is_empty().then(|| match &passed_over[..] {
+        [] if input == Input::Folder => "this folder holds no compiler output with a kernel in it".into(),
+        [] if parts.is_empty() => "it has no entry points".into(),
+        [] => "it has no entry points, and no other input needs it as a library".into(),
+        reasons => no_kernel(path, reasons.iter().map(|(file, reason)| (&**file, &**reason))),
+    });
+    if let Some(problem) = if_unused.as_ref().filter(|_| parts.is_empty()) {
         return Err(Error::input(path, problem));
     }
     passed_over.iter().for_each(|(file, reason)| loader.warn(file, reason));
-    Ok(found)
+    let among_others = matches!(input, Input::Folder | Input::Compiled(Kind::Host));
+    Ok((found, Pending { path: path.into(), parts, among_others, if_unused, passed_over }))
 }
 
 struct Finder<'a, 'b> {
     loader: &'a mut Loader<'b>,
     found: Vec<Candidate>,
+    parts: Vec<Part>,
     passed_over: Vec<(PathBuf, String)>,
 }
 
 impl Finder<'_, '_> {
     fn folder(&mut self, folder: &Path) -> Result<(), Error> {
-        use kernpak_image::Error::{KernelDialect, NoFatbin, Unsupported};
+        use kernpak_image::Error::{NoFatbin, Unsupported};
         for (path, input) in input::walk(folder)? {
             if path.ends_with(manifest::FILE_NAME) {
                 self.passed_over.push((path, "a manifest is used only when it is named as an input".into()));
             } else if matches!(input, Input::Compiled(_) | Input::Triton) {
-                match self.file(&path, input, true) {
+                match self.file(&path, input) {
                     Ok(()) | Err(Error::Image { cause: NoFatbin, .. }) => {}
-                    Err(Error::Image { path, cause: cause @ (KernelDialect | Unsupported { .. }) }) => {
+                    Err(Error::Image { path, cause: cause @ Unsupported { .. } }) => {
                         self.passed_over.push((path, cause.to_string()));
                     }
                     Err(Error::Input { path, problem }) => self.passed_over.push((path, problem)),
@@ -77,40 +88,51 @@ impl Finder<'_, '_> {
         Ok(())
     }
 
-    /// `among_others` says that the user named something larger than these images.
-    fn file(&mut self, path: &Path, input: Input, among_others: bool) -> Result<(), Error> {
+    fn file(&mut self, path: &Path, input: Input) -> Result<(), Error> {
         let loaded = match input {
             Input::Triton => return self.triton(path),
-            Input::Source(language) => self.loader.compile(&Job::new(path, language))?,
+            Input::Source(language) => self.compile(Job::new(path, language))?,
             _ => self.loader.read(path)?,
         };
-        if let Some(problem) = loaded.images().find_map(Stored::link_problem).filter(|_| !among_others) {
-            return Err(Error::input(path, problem));
-        }
         self.passed_over.extend(unusable(&loaded).into_iter().map(|reason| (path.into(), reason)));
         let file = canonical(path)?;
         // A link's own name is the one that the user knows.
         let labels = label::tails(&file.with_file_name(path.file_name().unwrap_or_default()));
         for (position, images) in loaded.compilations.iter().enumerate() {
-            for points in by_symbol(images).values() {
-                self.found.push(Candidate {
-                    path: path.into(),
-                    identity: (file.clone(), position),
-                    labels: labels.clone(),
-                    aliases: points[0].1.aliases.clone(),
-                    routine: Routine::new(points).map_err(|problem| Error::input(path, problem))?,
-                    triton: None,
-                });
+            let mut part = Part {
+                path: path.into(),
+                identity: (file.clone(), position),
+                labels: labels.clone(),
+                images: images.clone(),
+                is_whole_file: loaded.compilations.len() == 1,
+            };
+            if !part.needs_link() {
+                let candidates = part.candidates(&[], &self.loader.images);
+                self.found.extend(candidates.map_err(|problem| Error::input(path, problem))?);
+                part.images.iter_mut().for_each(|stored| stored.image.entries = Vec::new());
+            }
+            if part.needs_link() || part.images.iter().any(|stored| !stored.image.exports.is_empty()) {
+                self.parts.push(part);
             }
         }
         Ok(())
+    }
+
+    /// Only its output shows that a CUDA source is part of a link, and so must be relocatable.
+    fn compile(&mut self, job: Job) -> Result<Rc<Loaded>, Error> {
+        let loaded = self.loader.compile(&job)?;
+        let is_part = |stored: &Stored| stored.image.entries.is_empty() || !stored.image.imports.is_empty();
+        if job.language == Language::Cuda && loaded.images().any(is_part) {
+            return self.loader.compile_again(&Job { linkage: Linkage::Kernel, ..job });
+        }
+        Ok(loaded)
     }
 
     fn triton(&mut self, path: &Path) -> Result<(), Error> {
         let (triton, files) = Triton::load(self.loader, path)?;
         let images = || files.iter().flat_map(|file| file.images());
         let unusable = |problem| Error::input(path, problem);
-        if let Some(problem) = images().find_map(Stored::link_problem) {
+        if let Some(problem) = images().find_map(|stored| link::check(stored, &[]).err()) {
             return Err(unusable(problem));
         }
         let points = by_symbol(images()).remove(triton.name());
@@ -128,6 +150,7 @@ impl Finder<'_, '_> {
             aliases: Vec::new(),
             routine,
             triton: Some(triton),
+            library_files: Vec::new(),
         });
         Ok(())
     }
@@ -137,15 +160,22 @@ fn unusable(loaded: &Loaded) -> Vec<String> {
     let skipped = loaded.skipped.iter().map(|member| format!("passed over {member}"));
     let refused = loaded.images().flat_map(|stored| &stored.image.refused);
     let refused = refused.map(|entry| format!("`{}` cannot run: {}", entry.name, entry.reason));
-    skipped.chain(refused).chain(loaded.images().filter_map(Stored::link_problem)).collect()
+    let alone = loaded
+        .compilations
+        .iter()
+        .filter(|images| images.iter().all(|stored| !stored.is_readable()))
+        .flatten();
+    let opaque =
+        alone.map(|stored| format!("the {} cannot be read, so it needs a manifest", stored.describe()));
+    skipped.chain(refused).chain(opaque).collect()
 }
 
-/// The images that can load, under each symbol that they define.
+/// The images under each symbol that they define.
 fn by_symbol<'a>(
     images: impl IntoIterator<Item = &'a Stored>,
 ) -> BTreeMap<&'a str, Vec<(&'a Stored, &'a EntryPoint)>> {
     let mut symbols = BTreeMap::<_, Vec<(&Stored, _)>>::new();
-    for stored in images.into_iter().filter(|stored| stored.image.imports.is_empty()) {
+    for stored in images {
         for point in &stored.image.entries {
             let points = symbols.entry(point.entry.name.as_str()).or_default();
             if !points.iter().any(|(earlier, _)| earlier.rivals(stored)) {
@@ -171,7 +201,7 @@ impl Candidate {
     fn rank(&self) -> impl Ord + use<> {
         let code = &self.routine.code;
         let has = |format| code.iter().any(|code| code.format == format);
-        let best = code.iter().map(|code| (code.format == Format::Cubin, code.target)).max();
+        let best = code.iter().map(|code| (code.format.is_native(), code.target)).max();
         (has(Format::Spirv), has(Format::Ptx), Reverse(best))
     }
 
@@ -196,7 +226,9 @@ pub(crate) struct Formed<'a> {
 }
 
 /// The kernels that `candidates` form, each with a file that it came from.
-pub(crate) fn kernels(candidates: &[Candidate]) -> Result<Vec<(Kernel, &Path)>, Error> {
+pub(crate) fn kernels<'a>(
+    candidates: impl IntoIterator<Item = &'a Candidate>,
+) -> Result<Vec<(Kernel, &'a Path)>, Error> {
     let mut kernels = Vec::new();
     for namesakes in form(candidates, |candidate| candidate.symbol().into())? {
         let is_shared = namesakes.len() > 1;
@@ -212,10 +244,10 @@ pub(crate) fn kernels(candidates: &[Candidate]) -> Result<Vec<(Kernel, &Path)>, 
 }
 
 /// For each name that `name_of` gives, a kernel of that name for each signature.
-pub(crate) fn form(
-    candidates: &[Candidate],
+pub(crate) fn form<'a>(
+    candidates: impl IntoIterator<Item = &'a Candidate>,
     name_of: impl Fn(&Candidate) -> String,
-) -> Result<Vec<Vec<Formed<'_>>>, Error> {
+) -> Result<Vec<Vec<Formed<'a>>>, Error> {
     let mut names = BTreeMap::<_, BTreeMap<_, _>>::new();
     for candidate in candidates {
         let namesakes = names.entry(name_of(candidate)).or_default();
@@ -258,8 +290,9 @@ impl<'a> Family<'a> {
         self.members.sort_by_key(|(_, candidate)| candidate.rank());
         kernel.aliases.clone_from(&self.members[0].1.aliases);
         for (label, candidate) in &self.members {
-            let Routine { code, slots, .. } = candidate.routine.clone();
+            let Routine { code, libraries, slots, .. } = candidate.routine.clone();
             let mut variant = Variant::new(label, code, slots, signature::in_order(&kernel.params));
+            variant.libraries = libraries;
             variant.effects = Effects::Any;
             variant.distinct = self.members.iter().any(|(_, other)| candidate.rivals(other));
             if let Some(triton) = &candidate.triton {

@@ -2,27 +2,25 @@
 
 use std::str::FromStr;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use kernpak::{Backend, Device, DeviceInfo, Error};
 use serde::Serialize;
 
 use crate::{terminal, text};
 
-/// What a command line can name, whether or not this build has it.
-const BACKENDS: [&str; 3] = ["cuda", "vulkan", "level-zero"];
+/// In the order in which they are listed.
+const BACKENDS: [Backend; 3] = [Backend::Cuda, Backend::Vulkan, Backend::LevelZero];
 
 /// A device as `--device` names it: `vulkan` or `cuda:1`.
 #[derive(Clone)]
 pub struct DeviceName {
-    backend: &'static str,
+    backend: Backend,
     index: usize,
 }
 
 impl DeviceName {
     pub fn open(&self) -> Result<Device> {
-        let backend =
-            built_in(self.backend).map_err(|reason| anyhow!("{} is unavailable: {reason}", self.backend))?;
-        Ok(Device::open(backend, self.index)?)
+        Ok(Device::open(self.backend, self.index)?)
     }
 }
 
@@ -31,7 +29,8 @@ impl FromStr for DeviceName {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, index) = text.split_once(':').unwrap_or((text, "0"));
-        let backend = BACKENDS.into_iter().find(|known| known.eq_ignore_ascii_case(name));
+        let backend =
+            BACKENDS.into_iter().find(|known| name.parse().is_ok_and(|named: Backend| named == *known));
         let backend = backend.ok_or_else(|| format!("the back end is one of {}", text::list(BACKENDS)))?;
         let index =
             index.parse().map_err(|_| format!("`{index}` is not a device's number, as in {backend}:0"))?;
@@ -81,7 +80,7 @@ struct Present {
 
 #[derive(Serialize)]
 struct Absent {
-    backend: &'static str,
+    backend: String,
     reason: String,
 }
 
@@ -91,7 +90,7 @@ impl Devices {
         for backend in BACKENDS {
             match list(backend) {
                 Ok(devices) => report.devices.extend(devices.iter().map(Present::new)),
-                Err(reason) => report.unavailable.push(Absent { backend, reason }),
+                Err(reason) => report.unavailable.push(Absent { backend: backend.to_string(), reason }),
             }
         }
         if self.json {
@@ -112,12 +111,8 @@ impl Devices {
     }
 }
 
-fn built_in(backend: &str) -> Result<Backend, &'static str> {
-    backend.parse().map_err(|_| "this build has no such back end")
-}
-
-fn list(backend: &str) -> Result<Vec<DeviceInfo>, String> {
-    Device::list(built_in(backend)?).map_err(|error| match error {
+fn list(backend: Backend) -> Result<Vec<DeviceInfo>, String> {
+    Device::list(backend).map_err(|error| match error {
         Error::Unavailable { reason, .. } => reason,
         error => error.to_string(),
     })

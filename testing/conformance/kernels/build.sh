@@ -1,5 +1,6 @@
 #!/bin/sh
-# Rebuilds the images beside their sources. The committed ones are from glslang 12.0.0 and nvcc 12.9.86.
+# Rebuilds the images beside their sources. The committed ones are from glslang 12.0.0, nvcc 12.9.86,
+# and clang and llvm-spirv 15.
 set -eu
 cd "$(dirname "$0")"
 
@@ -16,6 +17,11 @@ glsl twice twice.i16 -DT=int16_t
 glsl twice twice.f16 -DT=float16_t
 glsl twice twice.u64 -DT=uint64_t
 glsl twice twice.f64 -DT=float64_t
+
+for name in portable scalars special; do
+  clang-15 -c -target spir64 -cl-std=CL2.0 -O2 -emit-llvm -cl-kernel-arg-info -Xclang -no-opaque-pointers \
+    level-zero/$name.cl -o - | llvm-spirv-15 --spirv-max-version=1.2 -o level-zero/$name.spv
+done
 
 cuda() {
   "${NVCC:-nvcc}" -fatbin --compress-mode=size -Xfatbin=-compress-all "cuda/$1.cu" -o "cuda/$1.fatbin" \

@@ -8,7 +8,7 @@ use std::sync::{OnceLock, PoisonError, RwLock};
 use kernpak::package::{Target, Version};
 use kernpak::{Backend, Device, OpenOptions, Ownership};
 
-use crate::{Outcome, cuda, process};
+use crate::{Outcome, cuda, level_zero, process};
 
 /// The extension that each Vulkan device is tested with and without.
 pub const PUSH_DESCRIPTORS: &str = "VK_KHR_push_descriptor";
@@ -23,22 +23,26 @@ pub struct Needs {
     /// The least and the greatest compute capability.
     capability: Option<(Version, Version)>,
     alone: bool,
+    results: bool,
 }
 
 impl Needs {
     /// Any device.
-    pub const BASELINE: Self = Self { backend: None, features: &[], capability: None, alone: false };
+    pub const BASELINE: Self =
+        Self { backend: None, features: &[], capability: None, alone: false, results: true };
     /// Any Vulkan device.
     pub const VULKAN: Self = Self { backend: Some(Backend::Vulkan), ..Self::BASELINE };
     /// Any CUDA device.
     pub const CUDA: Self = Self { backend: Some(Backend::Cuda), ..Self::BASELINE };
+    /// Any Level Zero device.
+    pub const LEVEL_ZERO: Self = Self { backend: Some(Backend::LevelZero), ..Self::BASELINE };
     /// Compute capability 9.0, which the cubins are for.
     pub const SM_90: Self = Self { capability: Some((Version::new(9, 0), Version::new(9, 0))), ..Self::CUDA };
     /// Compute capability 9.0 or later.
     pub const FROM_SM_90: Self =
         Self { capability: Some((Version::new(9, 0), Version::new(u32::MAX, 0))), ..Self::CUDA };
 
-    /// A Vulkan device must also have these features.
+    /// The device must also have these features, which go by their Vulkan names.
     #[must_use]
     pub const fn with(self, features: &'static [&'static str]) -> Self {
         Self { features, ..self }
@@ -50,7 +54,17 @@ impl Needs {
         Self { alone: true, ..self }
     }
 
+    /// The test checks no values, so a simulated device will do.
+    #[must_use]
+    pub const fn without_results(self) -> Self {
+        Self { results: false, ..self }
+    }
+
     fn unmet_by(&self, device: &Device) -> Option<String> {
+        let is_simulated = std::env::var("KERNPAK_TEST_LEVEL_ZERO").is_ok_and(|rig| rig == "simulated");
+        if self.results && is_simulated && device.backend() == Backend::LevelZero {
+            return Some("it is simulated, so its memory never changes".into());
+        }
         if let (Some((least, greatest)), Target::Cuda(sm)) = (self.capability, device.info().profile.target)
             && !(least..=greatest).contains(&sm.capability)
         {
@@ -63,8 +77,15 @@ impl Needs {
     }
 }
 
-/// Whether a Vulkan device has that feature, extension or capability. Other back ends have them all.
+/// Whether a device has that Vulkan feature, extension or capability. CUDA has them all, and Level
+/// Zero all but the widths of float that it does not list.
 pub fn has(device: &Device, feature: &str) -> bool {
+    let feature = match (device.backend(), feature) {
+        (Backend::LevelZero, "shaderFloat16") => "Float16",
+        (Backend::LevelZero, "shaderFloat64") => "Float64",
+        (Backend::LevelZero, _) => return true,
+        _ => feature,
+    };
     device.info().profile.features.as_ref().is_none_or(|features| features.contains(feature))
 }
 
@@ -147,6 +168,14 @@ fn devices(backend: Backend) -> &'static kernpak::Result<Vec<Device>> {
 pub fn another(device: &Device) -> Outcome<Device> {
     if device.backend() == Backend::Vulkan {
         return another_without(device, &[]);
+    }
+    if device.backend() == Backend::LevelZero {
+        let application = level_zero::Application::beside(device);
+        let (context, options) = (application.context(), OpenOptions::new());
+        // SAFETY: the context is new, and nothing else has it.
+        return Ok(unsafe {
+            kernpak::level_zero::device_from_raw(context, application.0.device, Ownership::Owned, &options)
+        }?);
     }
     let context = cuda::create_context(device);
     // SAFETY: the context is new, and nothing else has it.

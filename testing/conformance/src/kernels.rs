@@ -17,7 +17,7 @@ pub const SLOW: u32 = 50_000;
 pub fn suite() -> &'static Package {
     static SUITE: LazyLock<Outcome<Package>> = LazyLock::new(|| {
         let mut packer = Packer::new();
-        for manifest in ["portable.toml", "vulkan.toml", "cuda.toml"] {
+        for manifest in ["portable.toml", "vulkan.toml", "cuda.toml", "level-zero.toml"] {
             packer.add(Path::new(FOLDER).join(manifest))?;
         }
         Ok(packer.compression(Compression::None).to_package()?)

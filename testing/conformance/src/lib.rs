@@ -4,6 +4,7 @@
 pub mod cuda;
 mod devices;
 mod kernels;
+pub mod level_zero;
 pub mod process;
 pub mod vulkan;
 

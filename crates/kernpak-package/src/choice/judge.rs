@@ -36,15 +36,24 @@ impl Judge<'_> {
             self.variant.libraries.iter().map(|library| self.library(library)).collect::<Judged<_>>()?;
         self.check_slots()?;
         self.check_properties()?;
-        let dynamic = self.plan.shared.as_ref().and_then(|bytes| bytes.program.as_constant()).unwrap_or(0);
-        let shared = self.code.entry.needs.shared_bytes.saturating_add(dynamic.max(0) as u64);
-        within(shared, self.device.limits.shared_bytes, "bytes of shared memory")?;
+        within(self.shared_bytes(), self.device.limits.shared_bytes, "bytes of shared memory")?;
         self.check_cluster()?;
         let mut constants = self.constants()?;
         let block = self.block(&mut constants)?;
         self.required_subgroup_size().map_or(Ok(()), |size| self.check_subgroups(size, block))?;
         let guarded = self.plan.guards.iter().any(|guard| guard.program.as_constant().is_none());
         Ok(Fit { block, constants, libraries, subgroup_size: self.subgroup_size(block), guarded })
+    }
+
+    /// The work-group memory that every call needs: static, dynamic, and in local arguments.
+    fn shared_bytes(&self) -> u64 {
+        let is_local = |slot: usize| self.variant.slots[slot].place == Place::Local;
+        let local = self.plan.fills.iter().filter_map(|filling| match &filling.fill {
+            Fill::Computed { value, .. } if is_local(filling.slot) => Some(value),
+            _ => None,
+        });
+        let sizes = self.plan.shared.iter().chain(local).filter_map(|bytes| bytes.program.as_constant());
+        sizes.map(|bytes| bytes.max(0) as u64).fold(self.code.entry.needs.shared_bytes, u64::saturating_add)
     }
 
     /// Some drivers pick a subgroup size for each shader, so code that was built for the usual one asks for it.

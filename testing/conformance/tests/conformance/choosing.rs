@@ -1,6 +1,6 @@
 //! Which variant runs, and why the others do not.
 
-use kernpak::{Backend, DType, Geometry};
+use kernpak::{Backend, Cache, Context, DType, Geometry};
 use kernpak_conformance::{Needs, kernel, load, on_each_device, pack, refusal, suite};
 
 use crate::assert_contains;
@@ -54,6 +54,10 @@ fn a_variant_that_needs_too_much_shared_memory_is_passed_over() {
                 r#"{{ label = "{label}", file = "cuda/portable.fatbin", args = ["sum", {words}], shared = {} }}"#,
                 4 * words - 1024
             ),
+            Backend::LevelZero => format!(
+                r#"{{ label = "{label}", file = "level-zero/special.spv", args = ["sum", {words}, {}] }}"#,
+                4 * words - 1024
+            ),
             _ => format!(
                 r#"{{ label = "{label}", file = "vulkan/shared.spv", spec = {{ WORDS = {words} }} }}"#
             ),
@@ -80,7 +84,11 @@ fn a_variant_that_needs_too_much_shared_memory_is_passed_over() {
 
 /// A manifest of `census` for `backend`, with these variants.
 fn census(backend: Backend, variants: &str) -> String {
-    let file = if backend == Backend::Cuda { "cuda/portable.fatbin" } else { "vulkan/census.spv" };
+    let file = match backend {
+        Backend::Cuda => "cuda/portable.fatbin",
+        Backend::LevelZero => "level-zero/portable.spv",
+        _ => "vulkan/census.spv",
+    };
     format!(
         "[kernel.census]\nparams = ['seen: inout u32[7]']\nfile = '{file}'\ngrid = 1\nvariant = [{variants}]"
     )
@@ -111,16 +119,20 @@ fn a_variant_for_another_subgroup_size_is_passed_over() {
 fn guards_and_sizes_read_the_devices_properties() {
     on_each_device(Needs::BASELINE, |device| {
         let profile = &device.info().profile;
-        let (vendor, subgroup) =
-            (profile.vendor.ok_or("no vendor")?, profile.subgroup_size.ok_or("no size")?);
+        let vendor = profile.vendor.ok_or("no vendor")?;
+        let (property, value) = match device.backend() {
+            // Its compiler picks a subgroup size for each kernel.
+            Backend::LevelZero => ("max_threads / 8", profile.limits.threads / 8),
+            _ => ("subgroup_size", profile.subgroup_size.ok_or("no size")?),
+        };
         let variants = format!(
             "{{ when = 'device.vendor != {vendor}', block = 1 }}, \
-             {{ when = 'device.vendor == {vendor}', block = 'device.subgroup_size + 1' }}"
+             {{ when = 'device.vendor == {vendor}', block = 'device.{property} + 1' }}"
         );
         let seen = device.zeros(DType::U32, &[7])?;
         let census = load(device, &pack(&census(device.backend(), &variants))?)?.kernel("census")?;
         census.launch(&device.stream()?, (&seen,))?;
-        assert_eq!(seen.read::<u32>()?[0], subgroup + 1);
+        assert_eq!(seen.read::<u32>()?[0], value + 1);
         Ok(())
     });
 }
@@ -160,7 +172,10 @@ fn after_preloading_the_package_is_not_read_again() {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("portable.kpk");
         kernpak_build::Packer::new().add("kernels/portable.toml")?.write(&path)?;
-        let open = || load(device, &kernpak::Package::open(&path)?);
+        // A hit in the cache would spare the lazy kernel the read too.
+        let context = Context::new([device.clone()])?.with_cache(Cache::disabled());
+        // SAFETY: the suite's kernels keep their contracts.
+        let open = || unsafe { context.load(&kernpak::Package::open(&path)?) };
         let (preloaded, lazy) = (open()?, open()?.kernel("step")?);
         preloaded.preload()?;
         std::fs::File::options().write(true).open(&path)?.set_len(0)?;

@@ -96,7 +96,11 @@ fn a_contract_without_a_grid_takes_it_from_an_unchecked_launch() -> Outcome {
     let package = pack(
         r#"[kernel.census]
         params = ["seen: inout u32*"]
-        variant = [{ file = "cuda/portable.fatbin" }, { file = "vulkan/census.spv", block = 4 }]"#,
+        variant = [
+            { file = "cuda/portable.fatbin" },
+            { file = "vulkan/census.spv", block = 4 },
+            { file = "level-zero/portable.spv" },
+        ]"#,
     )?;
     on_each_device(Needs::BASELINE, |device| {
         let (census, stream) = (load(device, &package)?.kernel("census")?, device.stream()?);

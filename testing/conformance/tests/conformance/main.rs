@@ -21,6 +21,9 @@ mod cuda_linking;
 mod cuda_raw;
 mod driver_errors;
 
+mod level_zero_launches;
+mod level_zero_raw;
+
 mod validation;
 mod vulkan_features;
 mod vulkan_raw;

@@ -93,11 +93,15 @@ fn a_stream_can_be_dropped_as_soon_as_another_has_waited_for_it() -> Outcome {
 
 #[test]
 fn without_drivers_each_back_end_says_so() -> Outcome {
-    let variables = [("KERNPAK_CUDA_LIBRARY", "./no-cuda.so"), ("KERNPAK_VULKAN_LIBRARY", "./no-vulkan.so")];
+    let variables = [
+        ("KERNPAK_CUDA_LIBRARY", "./no-cuda.so"),
+        ("KERNPAK_VULKAN_LIBRARY", "./no-vulkan.so"),
+        ("KERNPAK_LEVEL_ZERO_LIBRARY", "./no-level-zero.so"),
+    ];
     succeeds(&variables, || {
         let all = refusal(Device::best());
         assert!(all.starts_with("no usable device:\n"), "{all}");
-        for backend in [Backend::Cuda, Backend::Vulkan] {
+        for &backend in Backend::ALL {
             let message = refusal(Device::open(backend, 0));
             assert_contains(&message, &format!("{backend} is unavailable: no driver (./no-{backend}.so"));
             assert_contains(&all, &message);

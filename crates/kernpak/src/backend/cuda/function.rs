@@ -130,9 +130,7 @@ impl CudaFunction {
     pub fn too_many_groups(&self, dispatch: &Dispatch) -> Option<Error> {
         let (groups, most) =
             (volume(dispatch.grid), self.resident_groups(dispatch.block, dispatch.shared_bytes).ok()??);
-        Some(Error::unsupported(format!(
-            "the cooperative grid has {groups} work-groups, but only {most} can be resident at once"
-        )))
+        Some(Error::too_many_groups(groups, most.into()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The raw drivers, driven as a careful programmer would by hand: the baselines of every benchmark.
 
 pub mod raw_cuda;
+pub mod raw_level_zero;
 pub mod raw_module;
 pub mod raw_vulkan;
 

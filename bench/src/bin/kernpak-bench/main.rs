@@ -6,6 +6,7 @@
 mod family;
 mod launch;
 mod launch_cuda;
+mod launch_level_zero;
 mod launch_vulkan;
 mod measure;
 mod overhead;
@@ -66,7 +67,7 @@ fn main() -> Result<ExitCode> {
         family::run(&mut report)?;
     }
     // Start-up comes first, while this process holds no device.
-    let benchmarks: [(&str, Backend, Benchmark); 9] = [
+    let benchmarks: [(&str, Backend, Benchmark); _] = [
         ("cuda-startup", Backend::Cuda, startup::run),
         ("vulkan-startup", Backend::Vulkan, startup::run),
         ("cuda-launch", Backend::Cuda, launch_cuda::run),
@@ -74,6 +75,7 @@ fn main() -> Result<ExitCode> {
         ("cuda-ready", Backend::Cuda, ready::run),
         ("vulkan-ready", Backend::Vulkan, ready::run),
         ("level-zero-ready", Backend::LevelZero, ready::run),
+        ("level-zero-launch", Backend::LevelZero, launch_level_zero::run),
         ("cuda-transfer", Backend::Cuda, transfer::cuda),
         ("vulkan-transfer", Backend::Vulkan, transfer::vulkan),
     ];

@@ -114,8 +114,8 @@ impl Drop for ZeEvent {
             None if unsafe { call!(api, zeEventHostReset(event)) }.is_ok() => {
                 lock(&self.context.events).free.push(self.slot);
             }
-            // SAFETY: we own it, and whatever signals it is done with it.
             Some(Ownership::Owned) => {
+                // SAFETY: we own it, and whatever signals it is done with it.
                 _ = self.wait().and_then(|()| unsafe { call!(api, zeEventDestroy(event)) })
             }
             _ => {}
@@ -193,6 +193,6 @@ mod tests {
         assert_eq!(seconds(0, 0xc000, 0.001), Some(48.0));
         assert_eq!(seconds(0x800, 0x400, -0.001), None);
         assert_eq!(seconds(7, 7, 0.0), Some(0.0));
-        assert_eq!(Clock::new(1e9, 64).between(1 << 60, (1 << 60) - 1, 0.0), None);
+        assert_eq!(Clock::new(1e9, 64).between(1 << 60, (1 << 60) - 1, 0.0, 1.0), None);
     }
 }

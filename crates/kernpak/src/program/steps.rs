@@ -10,7 +10,7 @@ use crate::{Device, Error, Result};
 impl Program {
     /// Makes IL or a native binary executable on every device where it is not yet.
     pub fn build(&mut self) -> Result<()> {
-        self.build_on(&self.devices().to_vec())
+        self.build_on(self.context.clone().devices())
     }
 
     /// The same on some of its devices. A failure on one does not stop the others.
@@ -21,7 +21,7 @@ impl Program {
     /// Makes IL an object on every device, with the options and constants that it has now. A driver
     /// may put the real work off until the link.
     pub fn compile(&mut self) -> Result<()> {
-        self.compile_on(&self.devices().to_vec())
+        self.compile_on(self.context.clone().devices())
     }
 
     /// The same on some of its devices.
@@ -39,7 +39,7 @@ impl Program {
     /// Makes an object executable on every device where it is not yet. [`from_objects`](Self::from_objects)
     /// makes one of several.
     pub fn link(&mut self) -> Result<()> {
-        self.link_on(&self.devices().to_vec())
+        self.link_on(self.context.clone().devices())
     }
 
     /// The same on some of its devices.

@@ -93,8 +93,10 @@ fn sixteen_processes_race_on_a_cold_cache_while_some_are_killed() {
             });
         }
         on_each_backend(|rig| work(rig, &folder));
-        while role == "victim" {
-            thread::park();
+        if role == "victim" {
+            loop {
+                thread::park();
+            }
         }
         return;
     }

@@ -45,6 +45,8 @@ fn a_wrong_id_size_or_value_is_refused_at_once() {
         );
         assert_has(refusal(program.set_constant_bytes("3", &[0; 4])), "has 8 bytes, not 4");
         assert_has(refusal(program.set_constant_bytes("1", &[])), "has 4 bytes, not 0");
+        let unsigned = rig.program("constants")?.set_constant("1", u32::MAX);
+        assert_eq!(unsigned.is_ok(), rig.backend == Backend::LevelZero);
         assert_has(refusal(program.set_constant("1", 0.5)), "which cannot be 0.5");
         assert_has(refusal(program.set_constant("1", 1_i64 << 40)), "which cannot be 1099511627776");
         program.build()?;

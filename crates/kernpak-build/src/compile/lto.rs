@@ -3,7 +3,9 @@
 use kernpak_package::Sm;
 
 const FATBIN_HEADER: usize = 16;
-const MEMBER_HEADER: usize = 64;
+/// The usual fields, then the place and length of the compiler's options, then those options.
+/// nvJitLink reads them without asking whether they are there, so they are present but empty.
+const MEMBER_HEADER: usize = 80;
 
 /// A fatbin whose only member is `ir`, uncompressed.
 pub(super) fn wrap(ir: &[u8], Sm { capability, .. }: Sm) -> Vec<u8> {
@@ -20,9 +22,11 @@ pub(super) fn wrap(ir: &[u8], Sm { capability, .. }: Sm) -> Vec<u8> {
         (member + 2, 2, 0x0101), // version
         (member + 4, 4, MEMBER_HEADER as u64),
         (member + 8, 8, payload as u64),
+        (member + 20, 4, 64),          // where the place of the options is
         (member + 24, 4, 0x0001_0040), // NVVM 1.64
         (member + 28, 4, u64::from(capability.major * 10 + capability.minor)),
         (member + 40, 8, 0x11), // 64-bit, for Linux
+        (member + 64, 4, 72),   // that place
     ];
     for (offset, size, value) in fields {
         fatbin[offset..offset + size].copy_from_slice(&value.to_le_bytes()[..size]);

@@ -148,6 +148,22 @@ fn sources_that_link_are_relocatable() {
     assert_eq!(bare.variants[0].libraries[0].name, "link_lib");
 }
 
+/// nvJitLink follows both offsets unchecked.
+#[test]
+fn lto_ir_from_either_compiler_says_where_its_options_are() {
+    let folder = stocked();
+    for compiler in cuda_compilers() {
+        let kernel = folder.kernel(&format!(
+            "file = 'saxpy4.cu'\nentry = 'saxpy4'\ntargets = 'lto_90'\ncompiler = '{compiler}'"
+        ));
+        let fatbin = folder.pack(&["k.toml"]).image(kernel.variants[0].code[0].image).unwrap();
+        let field =
+            |offset: usize| u32::from_le_bytes(fatbin[16 + offset..][..4].try_into().unwrap()) as usize;
+        let (header, place) = (field(4), field(20));
+        assert!(place >= 64 && field(place) >= place + 8 && field(place) + field(place + 4) < header);
+    }
+}
+
 #[test]
 fn bare_inputs_find_their_libraries_in_any_order() {
     let folder = stocked();

@@ -98,6 +98,13 @@ impl Program {
                 .flat_map(|image| &image.entries)
                 .map(routine)
                 .collect();
+            // The image has only the defaults of the constants that size a work-group.
+            for entry in routines.iter_mut().map(|routine| &mut routine.entry) {
+                let known = build.interface.routines.iter().find(|known| known.entry.name == entry.name);
+                if entry.block_ids.iter().any(Option::is_some) {
+                    entry.block = known.and_then(|known| known.entry.block).or(entry.block);
+                }
+            }
             add_routines(&mut routines, std::mem::take(&mut build.interface.routines));
             build.interface.routines = routines;
         }

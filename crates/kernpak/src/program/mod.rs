@@ -16,6 +16,7 @@ use crate::compile::Builder;
 use crate::{Context, Device, Error, Result};
 pub(crate) use create::routine;
 pub use options::{BuildOptions, BuildStatus, Log, State};
+pub(crate) use steps::size_blocks;
 
 /// Device code with a [`State`], options, a log and a binary for each of its devices.
 ///

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use kernpak_package::plan::Routine;
+
 use super::create::add_routines;
 use super::{Build, BuildStatus, Log, Program, Source, State};
-use crate::backend::{Image, Job, LoadError};
+use crate::backend::{Constant, Image, Job, LoadError};
 use crate::{Device, Error, Result};
 
 impl Program {
@@ -187,12 +189,18 @@ impl Build {
     /// Gives each work-group the size that the program's constants have set.
     fn fix_blocks(&mut self) {
         let Source::Units(units) = &self.source else { return };
-        for entry in self.interface.routines.iter_mut().map(|routine| &mut routine.entry) {
-            for (size, id) in entry.block.iter_mut().flatten().zip(entry.block_ids) {
-                let set =
-                    units.iter().flat_map(|unit| &unit.constants).find(|constant| Some(constant.id) == id);
-                *size = set.map_or(*size, |constant| u32::try_from(constant.bits).unwrap_or(u32::MAX));
-            }
+        for unit in units {
+            size_blocks(&mut self.interface.routines, &unit.constants);
+        }
+    }
+}
+
+/// Replaces each axis of a work-group that one of `constants` sets.
+pub(crate) fn size_blocks(routines: &mut [Routine], constants: &[Constant]) {
+    for entry in routines.iter_mut().map(|routine| &mut routine.entry) {
+        for (size, id) in entry.block.iter_mut().flatten().zip(entry.block_ids) {
+            let set = constants.iter().find(|constant| Some(constant.id) == id);
+            *size = set.map_or(*size, |constant| u32::try_from(constant.bits).unwrap_or(u32::MAX));
         }
     }
 }

@@ -3,7 +3,7 @@
 use kernpak::{Backend, DType, Geometry, Program};
 use kernpak_conformance::refusal;
 
-use crate::rig::{assert_has, on_each_backend, reloaded};
+use crate::rig::{assert_has, from_binaries, on_each_backend, reloaded};
 
 #[test]
 fn unset_constants_keep_their_defaults() {
@@ -79,7 +79,14 @@ fn a_shaders_constants_can_size_its_work_groups() {
         let mut program = rig.program("basic")?;
         program.set_constant("10", 8)?;
         program.build()?;
-        for program in [reloaded(&program)?, program] {
+        let native = || -> kernpak::Result<Program> {
+            let mut again = from_binaries(program.context(), &[program.native_binary(rig.first())?])?;
+            again.build().map(|()| again)
+        };
+        let mut described = native()?;
+        // SAFETY: it was built from this.
+        unsafe { described.describe(&rig.il("basic")) }?;
+        for program in [reloaded(&program)?, native()?, described, program] {
             rig.expect(
                 rig.first(),
                 &program.kernel("sizes")?,

@@ -12,6 +12,7 @@ use super::gpu::Gpu;
 use super::pipeline::Pipeline;
 use super::{exit, failed};
 use crate::backend::{Constant, Function, FunctionRequest, Image, Job, LoadError, Store};
+use crate::program::{routine, size_blocks};
 use crate::{BuildOptions, Error, Result, lock};
 
 pub(super) struct Shader {
@@ -143,7 +144,9 @@ impl Image for Shader {
         let compilations =
             kernpak_image::read(&self.spirv).map_err(|error| Error::invalid(error.to_string()))?;
         let images = compilations.iter().flat_map(|compilation| &compilation.images);
-        Ok(images.flat_map(|image| &image.entries).map(crate::program::routine).collect())
+        let mut routines: Vec<_> = images.flat_map(|image| &image.entries).map(routine).collect();
+        size_blocks(&mut routines, &self.constants);
+        Ok(routines)
     }
 }
 

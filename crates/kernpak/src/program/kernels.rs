@@ -7,7 +7,7 @@ use kernpak_package::{
     self as package, Binding, Code, Effects, Entry, Expr, Format, ImageId, Metadata, Param, Target, Variant,
 };
 
-use super::{Build, Program};
+use super::{Build, Program, Source};
 use crate::backend::{Image, LoadError};
 use crate::site::Site;
 use crate::{Device, Error, Global, Kernel, Result};
@@ -70,6 +70,25 @@ pub(super) fn entry(routine: &Routine, metadata: &Metadata) -> Result<Entry> {
 }
 
 impl Build {
+    /// Fails if no kernel has that symbol, unless only a build will tell which kernels there are.
+    pub(super) fn require_symbol(&self, symbol: &str) -> Result<()> {
+        let is_listed = self.image.is_some()
+            || match &self.source {
+                Source::Units(units) => units.iter().all(|unit| unit.format != Format::LtoIr),
+                _ => !self.interface.routines.is_empty(),
+            };
+        let symbols: Vec<_> =
+            self.interface.routines.iter().map(|routine| routine.entry.name.clone()).collect();
+        if !is_listed || symbols.iter().any(|known| known == symbol) {
+            return Ok(());
+        }
+        let hint = match self.find(symbol) {
+            Ok(aliased) => format!("; did you mean `{}`?", aliased.entry.name),
+            Err(_) => crate::hint(symbol, &symbols),
+        };
+        Err(Error::invalid(format!("the metadata limits `{symbol}`, which is no kernel's symbol{hint}")))
+    }
+
     fn find(&self, name: &str) -> Result<&Routine> {
         let routines = || self.interface.routines.iter();
         if let Some(routine) = routines().find(|routine| routine.entry.name == name) {

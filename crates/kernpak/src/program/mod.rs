@@ -221,8 +221,11 @@ impl Program {
 
     /// Adds limits and public names, for the kernels and globals that are got from now on. They go
     /// with the program through a link, and into its binaries.
+    ///
+    /// Limits go by a kernel's symbol. One that the program is known to lack is an error.
     pub fn add_metadata(&mut self, metadata: &Metadata) -> Result<()> {
         let extended = self.builds.iter().map(|build| {
+            metadata.kernels().try_for_each(|symbol| build.require_symbol(symbol))?;
             let mut interface = build.interface.clone();
             interface.metadata.extend(metadata);
             interface

@@ -144,3 +144,16 @@ fn metadata_that_cannot_hold_is_refused() {
         Ok(())
     });
 }
+
+#[test]
+fn metadata_for_a_kernel_that_is_not_there_is_refused() {
+    on_each_backend(|rig| {
+        for mut program in [rig.program("basic")?, rig.compiled("basic")?, rig.built("basic")?] {
+            assert_eq!(
+                refusal(program.add_metadata(&Metadata::new().max_threads("sises", 8))),
+                "the metadata limits `sises`, which is no kernel's symbol; did you mean `sizes`?"
+            );
+        }
+        Ok(())
+    });
+}

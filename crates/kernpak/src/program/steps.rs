@@ -50,7 +50,7 @@ impl Program {
     }
 
     /// Builds each program as a module of its own, and resolves their imports against each other
-    /// (Level Zero). They must have the same devices, and none may be executable yet.
+    /// (Level Zero). They must have the same devices. On each, none may be executable yet, unless all are.
     pub fn link_dynamically(programs: &mut [&mut Self]) -> Result<()> {
         let devices = programs
             .first()
@@ -62,15 +62,19 @@ impl Program {
                 "only Level Zero links modules dynamically; use `Program::from_objects`",
             ));
         }
-        for program in programs.iter() {
-            if program.devices() != devices {
-                return Err(Error::invalid(
-                    "programs that are linked dynamically must have the same devices",
-                ));
-            }
-            program.select(&devices, "link", |build| build.stage != State::Executable)?;
+        if programs.iter().any(|program| program.devices() != devices) {
+            return Err(Error::invalid("programs that are linked dynamically must have the same devices"));
         }
-        let outcomes = (0..devices.len()).map(|position| {
+        let mut pending = Vec::new();
+        for position in 0..devices.len() {
+            let builds = programs.iter().map(|program| &program.builds[position]);
+            match builds.partition::<Vec<_>, _>(|build| build.stage == State::Executable) {
+                (_, waiting) if waiting.is_empty() => {}
+                (done, _) if done.is_empty() => pending.push(position),
+                (done, _) => return Err(done[0].wrong_state("link")),
+            }
+        }
+        let outcomes = pending.into_iter().map(|position| {
             let mut builds: Vec<_> =
                 programs.iter_mut().map(|program| &mut program.builds[position]).collect();
             let mut log = Log::default();
@@ -107,7 +111,10 @@ impl Program {
 fn link_dynamically(builds: &mut [&mut Build], log: &mut Log) -> Result<(), LoadError> {
     let images = builds.iter_mut().map(|build| build.load(true, log)).collect::<Result<_, _>>()?;
     let images = builds[0].device().driver().link_dynamically(images, log)?;
-    builds.iter_mut().zip(images).try_for_each(|(build, image)| Ok(build.finish(image)?))
+    let mut built: Vec<_> = builds.iter().map(|build| Build::clone(build)).collect();
+    built.iter_mut().zip(images).try_for_each(|(build, image)| build.finish(image))?;
+    builds.iter_mut().zip(built).for_each(|(build, built)| **build = built);
+    Ok(())
 }
 
 /// One error with the whole log of each device that refused the code, unless something else went wrong.

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use kernpak::{Backend, BuildStatus, Geometry, Metadata, Program, State};
+use kernpak::{Backend, BuildOptions, BuildStatus, Geometry, Metadata, Program, State};
 use kernpak_conformance::refusal;
 
 use crate::rig::{assert_has, on_each_backend, reloaded};
@@ -100,5 +100,29 @@ fn modules_link_dynamically_on_level_zero() {
         let kernel = importer.kernel("use_triple")?;
         drop((importer, exporter));
         rig.expect_tripled(rig.first(), &kernel)
+    });
+}
+
+#[test]
+fn a_dynamic_link_that_failed_on_one_device_can_be_retried() {
+    on_each_backend(|rig| {
+        if rig.backend != Backend::LevelZero {
+            return Ok(());
+        }
+        let (mut importer, mut exporter) =
+            (rig.program_in(&rig.context, "importer")?, rig.program_in(&rig.context, "exporter")?);
+        let second = slice::from_ref(rig.second());
+        exporter.set_options(second, &BuildOptions::new().max_registers(7))?;
+        assert_has(refusal(Program::link_dynamically(&mut [&mut importer, &mut exporter])), "not 7");
+        assert_eq!(
+            [importer.state(rig.first())?, importer.state(rig.second())?],
+            [State::Executable, State::Invalid]
+        );
+
+        exporter.set_options(second, &BuildOptions::new())?;
+        Program::link_dynamically(&mut [&mut importer, &mut exporter])?;
+        let mut late = rig.program_in(&rig.context, "importer")?;
+        assert_has(refusal(Program::link_dynamically(&mut [&mut late, &mut exporter])), "that is executable");
+        rig.expect_tripled(rig.second(), &importer.kernel("use_triple")?)
     });
 }

@@ -189,3 +189,36 @@ fn a_kernel_outlives_its_program() {
         rig.expect(rig.first(), &copy, Geometry::new().grid([2]).block([1]), &[10101_i32; 2])
     });
 }
+
+#[test]
+fn a_compile_refuses_options_that_no_link_could_mend() {
+    on_each_backend(|rig| {
+        let (mut program, devices) = (rig.program("basic")?, slice::from_ref(rig.first()));
+        let impossible = match rig.backend {
+            Backend::Cuda => BuildOptions::new().raw("--maxrregcount=0"),
+            _ => BuildOptions::new().max_registers(7),
+        };
+        program.set_options(devices, &impossible)?;
+        assert_has(refusal(program.compile()), "the program did not compile");
+        program.set_options(devices, &BuildOptions::new())?;
+        program.compile()?;
+        program.link()?;
+        rig.expect_sizes(rig.first(), &program)
+    });
+}
+
+#[test]
+fn an_objects_own_options_win_over_a_links() {
+    on_each_backend(|rig| {
+        if rig.backend != Backend::LevelZero {
+            return Ok(());
+        }
+        let (mut program, devices) = (rig.program("basic")?, slice::from_ref(rig.first()));
+        program.set_options(devices, &BuildOptions::new().max_registers(128))?;
+        program.compile()?;
+        // The driver has no register file of this size, so it must not get that far.
+        program.set_options(devices, &BuildOptions::new().max_registers(7))?;
+        program.link()?;
+        rig.expect_sizes(rig.first(), &program)
+    });
+}

@@ -134,7 +134,7 @@ impl ZeDriver {
         if image.bytes.starts_with(&SPIRV_MAGIC.swap_bytes().to_ne_bytes()) {
             image.bytes.chunks_exact_mut(4).for_each(<[u8]>::reverse);
         }
-        let options = if unit.options == *link { link.clone() } else { unit.options.and(link) };
+        let options = if unit.options == *link { link.clone() } else { link.and(&unit.options) };
         let (ids, values) =
             unit.constants.iter().map(|constant| (constant.id, constant.bits.to_le())).unzip();
         Ok(Input { image, flags: self.flags(&options, exports)?, ids, values })

@@ -9,8 +9,8 @@ use super::binary::Binary;
 use super::gpu::Gpu;
 use super::memory::{OwnedBuffer, host_memory};
 use super::queue::VulkanQueue;
-use super::shader::Shader;
-use crate::backend::{Compiler, Driver, HostMemory, Image, Job, LoadError, Memory, Queue};
+use super::shader::{Shader, check_options};
+use crate::backend::{Compiler, Driver, HostMemory, Image, Job, LoadError, Memory, Queue, Unit};
 use crate::{Log, Result};
 
 pub(super) struct VulkanDriver(pub Arc<Gpu>);
@@ -19,6 +19,10 @@ impl Compiler for VulkanDriver {
     /// Pipelines are cached one by one, so this is only for a link.
     fn fingerprint(&self, job: &Job<'_>) -> Option<String> {
         (job.units.len() > 1).then(|| "link".into())
+    }
+
+    fn check(&self, unit: &Unit, _: &mut Log) -> Result<(), LoadError> {
+        check_options(&unit.options)
     }
 
     fn build(&self, job: &Job<'_>, _: &mut Log) -> Result<Arc<dyn Image>, LoadError> {

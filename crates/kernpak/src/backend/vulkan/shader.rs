@@ -82,7 +82,7 @@ impl Gpu {
     }
 }
 
-fn check_options(options: &BuildOptions) -> Result<(), LoadError> {
+pub(super) fn check_options(options: &BuildOptions) -> Result<(), LoadError> {
     match options {
         BuildOptions { max_registers: Some(_), .. } => {
             Err(LoadError::Refused("Vulkan has no limit on registers to set".into()))

@@ -143,17 +143,30 @@ impl Build {
     }
 
     fn of_binary(context: &Context, device: &Device, bytes: &[u8]) -> Result<Self> {
-        let opaque = |native: &[u8]| Self::new(context, device, State::Native, Source::Binary(native.into()));
-        if let Some(unwrapped) = Interface::unwrap(bytes) {
-            let (interface, native) = unwrapped.map_err(Error::invalid)?;
-            // A relocatable cubin is still one, and can be linked.
-            let build = Self::of_binary(context, device, native).unwrap_or_else(|_| opaque(native));
-            return Ok(Self { interface, ..build });
-        }
+        let Some(unwrapped) = Interface::unwrap(bytes) else {
+            return Self::of_native(context, device, bytes);
+        };
+        let (interface, native) = unwrapped.map_err(Error::invalid)?;
+        // A relocatable cubin is still one, and can be linked.
+        let build = match Self::of_native(context, device, native) {
+            // A driver may make what we cannot read yet, and the checksum has shown that it is whole.
+            Err(_) if kernpak_image::read(native).is_err() => Self::opaque(context, device, native),
+            build => build?,
+        };
+        Ok(Self { interface, ..build })
+    }
+
+    fn opaque(context: &Context, device: &Device, bytes: &[u8]) -> Self {
+        Self::new(context, device, State::Native, Source::Binary(bytes.into()))
+    }
+
+    fn of_native(context: &Context, device: &Device, bytes: &[u8]) -> Result<Self> {
         let images = match read(bytes, device.backend()) {
             Ok(images) => images,
             // These drivers have containers of their own, which only they can read.
-            Err(_) if device.backend() != Backend::Cuda && is_opaque(bytes) => return Ok(opaque(bytes)),
+            Err(_) if device.backend() != Backend::Cuda && is_opaque(bytes) => {
+                return Ok(Self::opaque(context, device, bytes));
+            }
             Err(error) => return Err(error),
         };
         let image = best(images.iter().filter(|image| image.format.is_native()), device);

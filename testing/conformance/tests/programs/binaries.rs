@@ -76,3 +76,16 @@ fn a_binary_keeps_its_metadata() {
         rig.expect(rig.first(), &kernel, Geometry::new().threads([8, 2]), &[40201_i32; 16])
     });
 }
+
+#[test]
+fn another_back_ends_binary_reaches_no_driver() {
+    on_each_backend(|rig| {
+        if rig.backend == Backend::LevelZero {
+            return Ok(());
+        }
+        let zebin = std::fs::read("../samples/intel/saxpy.dg2.zebin")?;
+        let wrapped = kernpak::package::plan::Interface::default().wrap(&zebin)?;
+        assert_has(refusal(from_binaries(&rig.alone(), &[wrapped])), "but the devices are");
+        Ok(())
+    });
+}

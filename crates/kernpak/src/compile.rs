@@ -26,11 +26,16 @@ impl Builder {
             log.info += said;
             return Ok(image);
         }
-        let image = driver.build(job, log)?;
+        // `log` may hold what was said of other modules in a dynamic link, which is not this entry's.
+        let mut own = Log::default();
+        let image = driver.build(job, &mut own);
+        log.errors += &own.errors;
+        log.info += &own.info;
+        let image = image?;
         if let Some((key, Ok(binary))) =
             key.filter(|_| image.is_worth_caching()).map(|key| (key, image.binary()))
         {
-            self.cache.put(&key, &join(&log.info, &binary));
+            self.cache.put(&key, &join(&own.info, &binary));
         }
         Ok(image)
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, thread};
 
-use kernpak::{Backend, BuildOptions, Cache, Context, Geometry};
+use kernpak::{Backend, BuildOptions, Cache, Context, Geometry, Program};
 use kernpak_conformance::{Outcome, process};
 
 use crate::packages::linked_module;
@@ -69,6 +69,32 @@ fn constants_and_options_are_in_the_key() {
         // lavapipe gives nothing to keep.
         let kept = entries(folder.path())?;
         assert!(kept == 3 || rig.backend == Backend::Vulkan && kept == 0, "{kept} entries");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_hit_has_the_log_of_the_miss() {
+    on_each_backend(|rig| {
+        let folder = tempfile::tempdir()?;
+        let context = cached(rig, folder.path());
+        let logs = || -> Outcome<_> {
+            let (mut alone, mut importer, mut exporter) = (
+                rig.program_in(&context, "basic")?,
+                rig.program_in(&context, "importer")?,
+                rig.program_in(&context, "exporter")?,
+            );
+            if rig.backend == Backend::Cuda {
+                alone.set_options(context.devices(), &BuildOptions::new().raw("--verbose"))?;
+            }
+            alone.build()?;
+            if rig.backend == Backend::LevelZero {
+                Program::link_dynamically(&mut [&mut importer, &mut exporter])?;
+            }
+            // A dynamic link's own lines hold addresses, which differ each time.
+            Ok((alone.log(rig.first())?.clone(), exporter.log(rig.first())?.info.lines().count()))
+        };
+        assert_eq!(logs()?, logs()?);
         Ok(())
     });
 }

@@ -136,6 +136,9 @@ impl Kernel {
     }
 
     /// A device global of its code, by public name or symbol.
+    ///
+    /// Each image and each set of constants has a copy of its own. This is the copy of the first
+    /// variant and case that `device` takes, which a launch that picks another does not see.
     pub fn global(&self, device: &Device, name: &str) -> Result<Global> {
         self.plan_on(device)?.global(name)
     }

@@ -101,8 +101,9 @@ impl Program {
             // The image has only the defaults of the constants that size a work-group.
             for entry in routines.iter_mut().map(|routine| &mut routine.entry) {
                 let known = build.interface.routines.iter().find(|known| known.entry.name == entry.name);
-                if entry.block_ids.iter().any(Option::is_some) {
-                    entry.block = known.and_then(|known| known.entry.block).or(entry.block);
+                let is_specialized = entry.block_ids.iter().any(Option::is_some);
+                if let Some(known) = known.filter(|known| is_specialized && known.entry.block.is_some()) {
+                    (entry.block, entry.block_ids) = (known.entry.block, known.entry.block_ids);
                 }
             }
             add_routines(&mut routines, std::mem::take(&mut build.interface.routines));

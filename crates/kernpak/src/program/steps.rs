@@ -202,12 +202,13 @@ impl Build {
     }
 }
 
-/// Replaces each axis of a work-group that one of `constants` sets.
+/// Fixes each axis of a work-group that one of `constants` sets, so that metadata cannot overrule it.
 pub(crate) fn size_blocks(routines: &mut [Routine], constants: &[Constant]) {
     for entry in routines.iter_mut().map(|routine| &mut routine.entry) {
-        for (size, id) in entry.block.iter_mut().flatten().zip(entry.block_ids) {
-            let set = constants.iter().find(|constant| Some(constant.id) == id);
-            *size = set.map_or(*size, |constant| u32::try_from(constant.bits).unwrap_or(u32::MAX));
+        for (size, id) in entry.block.iter_mut().flatten().zip(&mut entry.block_ids) {
+            if let Some(constant) = constants.iter().find(|constant| Some(constant.id) == *id) {
+                (*size, *id) = (u32::try_from(constant.bits).unwrap_or(u32::MAX), None);
+            }
         }
     }
 }

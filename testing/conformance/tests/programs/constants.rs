@@ -1,6 +1,6 @@
 //! Specialization constants.
 
-use kernpak::{Backend, DType, Geometry, Program};
+use kernpak::{Backend, DType, Geometry, Metadata, Program};
 use kernpak_conformance::refusal;
 
 use crate::rig::{assert_has, from_binaries, on_each_backend, reloaded};
@@ -79,6 +79,8 @@ fn a_shaders_constants_can_size_its_work_groups() {
         let mut program = rig.program("basic")?;
         program.set_constant("10", 8)?;
         program.build()?;
+        let overruled = program.add_metadata(&Metadata::new().required_block("sizes", [4, 1, 1]));
+        assert_has(refusal(overruled), "but the code was compiled for [8, 1, 1]");
         let native = || -> kernpak::Result<Program> {
             let mut again = from_binaries(program.context(), &[program.native_binary(rig.first())?])?;
             again.build().map(|()| again)

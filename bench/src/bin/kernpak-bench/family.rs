@@ -24,6 +24,8 @@ const PARAMS: [&str; 10] = [
     "activation: 'none' | 'gelu'",
     "split: const i32 = 1",
 ];
+/// The driver never runs it.
+const PTX: &str = ".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry matmul() { ret; }\n";
 const TYPES: [DType; 2] = [DType::F16, DType::F32];
 const ACTIVATIONS: [&str; 2] = ["none", "gelu"];
 const MOST_ROWS: [usize; 10] = [8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096];
@@ -76,8 +78,7 @@ fn variant(position: usize, image: ImageId) -> Result<Variant> {
 
 fn package() -> Result<Package> {
     let mut builder = PackageBuilder::new();
-    // The driver never looks at it.
-    let image = builder.compression(Compression::None).add_image(b".version 7.0".into());
+    let image = builder.compression(Compression::None).add_image(PTX.into());
     let mut kernel = Kernel::new("matmul", parsed(&PARAMS)?);
     kernel.types.insert("T".into(), TypeDef::OneOf(TYPES.map(Into::into).into()));
     kernel.require = parsed(&["k % 8 == 0"])?;

@@ -33,17 +33,21 @@ pub fn run(ops: &Ops, info: &DeviceInfo, report: &mut Report) -> Result {
     };
     let checked = Checked::new(&ops.saxpy(&device)?, device.stream()?)?;
 
+    // Intel's driver is slow on simulated devices, and they compute nothing.
+    let is_simulated = std::env::var("KERNPAK_TEST_LEVEL_ZERO").is_ok_and(|rig| rig == "simulated");
     let results = medians(
         COLUMNS,
-        ROUNDS,
+        if is_simulated { 11 } else { ROUNDS },
         &mut [
             ("raw, setting every argument", Box::new(|| raw(true))),
             ("raw, setting the one that changes", Box::new(|| raw(false))),
             ("kernpak", Box::new(|| checked.round())),
         ],
     )?;
-    verify("the raw driver", &buffers[2].read()?, 2)?;
-    checked.verify()?;
+    if !is_simulated {
+        verify("the raw driver", &buffers[2].read()?, 2)?;
+        checked.verify()?;
+    }
 
     let host = |index: usize| results[index][0];
     report.at_most("kernpak / the raw calls in their faster form", host(2) / host(0).min(host(1)), 1.10);

@@ -1,4 +1,4 @@
-//! The lock of a lane.
+//! The lock of a lane, and of whatever else a launch must hold.
 //!
 //! Every launch takes it, and nearly never against another thread. A standard mutex is released
 //! with a locked instruction, which must first drain the driver's writes; this one with a plain
@@ -9,20 +9,24 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use spin::mutex::SpinMutex;
-pub(super) use spin::mutex::SpinMutexGuard as Guard;
+pub(crate) use spin::mutex::SpinMutexGuard as Guard;
 
 /// A launch ends within the spins. A build or a transfer takes long enough for naps to go unnoticed.
 const SPINS: u32 = 500;
 const NAP: Duration = Duration::from_micros(50);
 
 #[derive(Default)]
-pub(super) struct Lock<T> {
+pub(crate) struct Lock<T> {
     waiters: AtomicU32,
     queue: Mutex<()>,
     value: SpinMutex<T>,
 }
 
 impl<T> Lock<T> {
+    pub fn new(value: T) -> Self {
+        Self { waiters: 0.into(), queue: Mutex::default(), value: value.into() }
+    }
+
     #[inline]
     pub fn lock(&self) -> Guard<'_, T> {
         // A thread that launches in a loop must not keep a waiter out.

@@ -16,6 +16,7 @@ mod tracker;
 mod usage;
 
 pub(crate) use lane::{Lane, LaneGuard, LaneState};
+pub(crate) use lock::Lock;
 pub(crate) use resource::Resource;
 pub(crate) use tracker::{Tracker, Use};
 pub(crate) use usage::{Stamp, Usage};

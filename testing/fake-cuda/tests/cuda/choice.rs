@@ -208,7 +208,16 @@ fn code_is_built_at_first_use_or_by_preloading_and_an_image_only_once() {
         let (read, x, y) = (module.kernel("read").unwrap(), floats(device, 1), floats(device, 1));
         assert_eq!(calls(fake), "cuMemAlloc cuMemAlloc");
         module.preload().unwrap();
-        assert_eq!(calls(fake), BUILD.to_owned() + BUILD.strip_prefix("cuModuleLoadDataEx").unwrap());
+        // The two kernels are built side by side.
+        let sorted = |calls: String| {
+            let mut calls: Vec<_> = calls.split(' ').map(String::from).collect();
+            calls.sort_unstable();
+            calls
+        };
+        assert_eq!(
+            sorted(calls(fake)),
+            sorted(BUILD.to_owned() + BUILD.strip_prefix("cuModuleLoadDataEx").unwrap())
+        );
         read.launch(stream, (&x,)).unwrap();
         module.kernel("copy").unwrap().launch(stream, (&x, &y)).unwrap();
         assert_eq!(all_calls(fake), "cuLaunchKernelEx cuLaunchKernelEx");

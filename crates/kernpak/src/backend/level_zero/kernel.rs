@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::ops::Range;
 use std::ptr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use kernpak_package::plan::volume;
 use kernpak_package::{Effects, Place, Slot, Type};
@@ -13,7 +13,8 @@ use super::context::{Context, Owned};
 use super::module::{Module, refuse_code};
 use super::types::*;
 use crate::backend::{Dispatch, Function, FunctionRequest, LoadError, Resources};
-use crate::{Error, Result, lock};
+use crate::order::Lock;
+use crate::{Error, Result};
 
 /// A `ze_kernel_handle_t`, which must go before its module.
 pub(super) struct KernelObject {
@@ -112,7 +113,7 @@ struct Held {
 pub(super) struct ZeFunction {
     kernel: Arc<KernelObject>,
     arguments: Box<[Argument]>,
-    held: Mutex<Held>,
+    held: Lock<Held>,
     cooperative: bool,
     properties: Properties,
     /// After `kernel`, so that it is dropped later.
@@ -164,7 +165,7 @@ impl ZeFunction {
         Ok(Self {
             kernel,
             arguments,
-            held: held.into(),
+            held: Lock::new(held),
             cooperative: variant.cooperative,
             properties,
             _module: module,
@@ -173,16 +174,22 @@ impl ZeFunction {
 
     /// Gives out the handle. From now on each launch sets everything.
     pub fn share(&self) -> Handle {
-        let mut held = lock(&self.held);
+        let mut held = self.held.lock();
         (held.is_shared, held.epoch) = (true, None);
         self.kernel.handle
     }
 
     /// Sets what differs from the last launch, and appends this one to `list`, which copies it all.
+    /// `order` places any barrier. It runs under the lock, which is cheap to take only before the driver has written anything.
     #[inline]
-    pub fn launch(&self, list: Handle, dispatch: &Dispatch) -> Result<()> {
+    pub fn launch(
+        &self,
+        list: Handle,
+        dispatch: &Dispatch,
+        order: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let KernelObject { context, handle, .. } = &*self.kernel;
-        let (mut held, epoch) = (lock(&self.held), context.epoch());
+        let (mut held, epoch) = (self.held.lock(), context.epoch());
         // Taking it leaves everything unknown if a call fails.
         let is_stale = held.epoch.take() != Some(epoch);
         for (index, argument) in (0..).zip(&self.arguments) {
@@ -198,6 +205,7 @@ impl ZeFunction {
         }
         held.epoch = (!held.is_shared).then_some(epoch);
 
+        order()?;
         let [x, y, z] = dispatch.grid;
         let grid = GroupCount { groupCountX: x, groupCountY: y, groupCountZ: z };
         let (api, no_event, no_waits) = (&context.api, Handle::NULL, ptr::null());
@@ -304,7 +312,7 @@ impl Function for ZeFunction {
 
     /// `shared_bytes` stands for all the local arguments together.
     fn resident_groups(&self, block: [u32; 3], mut shared_bytes: u32) -> Result<Option<u32>> {
-        let mut held = lock(&self.held);
+        let mut held = self.held.lock();
         held.epoch = None;
         for (index, _) in
             (0..).zip(&self.arguments).filter(|(_, argument)| argument.passing == Passing::Local)

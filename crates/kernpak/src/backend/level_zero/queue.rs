@@ -144,8 +144,9 @@ impl Queue for ZeQueue {
     fn launch(&mut self, function: &dyn Function, dispatch: &Dispatch) -> Result<()> {
         // SAFETY: the function is of this queue's device, whose images make no other kind.
         let function = unsafe { &*ptr::from_ref(function).cast::<ZeFunction>() };
-        self.order((!dispatch.touches_anything).then_some(&dispatch.touched))?;
-        function.launch(self.list, dispatch)
+        function.launch(self.list, dispatch, || {
+            self.order((!dispatch.touches_anything).then_some(&dispatch.touched))
+        })
     }
 
     fn copy(&mut self, from: Span, to: Span) -> Result<()> {

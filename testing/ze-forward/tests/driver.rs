@@ -20,7 +20,7 @@ static CLIENT: LazyLock<PathBuf> = LazyLock::new(|| {
 
 fn run(case: &str, reorder: &str) {
     let mut client = Command::new(&*CLIENT);
-    client.arg(case).current_dir(Path::new(TESTS).join("kernels"));
+    client.arg(case).current_dir(Path::new(TESTS).join("../../samples/intel"));
     client.envs([("ZE_FORWARD_DEVICES", "2"), ("ZE_FORWARD_EXPLAIN", "1"), ("ZE_FORWARD_REORDER", reorder)]);
     let output = client.output().expect("the client starts");
     let messages = String::from_utf8_lossy(&output.stderr);

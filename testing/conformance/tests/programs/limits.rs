@@ -39,6 +39,7 @@ fn a_kernel_tells_what_it_uses() {
             }
             _ => {
                 assert_eq!(info.required_block, Some([64, 1, 1]));
+                assert!(resident > Some(0), "{resident:?}");
                 assert!(info.local_bytes.is_some() && info.spill_bytes.is_some(), "{info:?}");
             }
         }

@@ -66,6 +66,11 @@ pub use program::{BuildOptions, BuildStatus, Log, Program, State};
 pub use stream::Stream;
 pub use transfer::{HostBuffer, Transfer};
 
+/// The number in up to eight bytes.
+fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte))
+}
+
 /// The nearest of `known` to a name that is wrong, or else all of them.
 fn hint(wrong: &str, known: &[impl AsRef<str>]) -> String {
     match kernpak_package::did_you_mean(wrong, known) {

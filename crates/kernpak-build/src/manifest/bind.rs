@@ -196,7 +196,7 @@ fn constant_id(variant: &Variant, key: &Located<'_, &str>) -> Result<u32, Error>
     }
     let named = constants().find(|constant| constant.name.as_deref() == Some(key.value));
     named.map(|constant| constant.id).or(key.value.parse().ok()).ok_or_else(|| {
-        let known: Vec<_> = constants().map(|c| c.name.clone().unwrap_or_else(|| c.id.to_string())).collect();
+        let known: Vec<_> = constants().map(kernpak_package::SpecConstant::key).collect();
         let hint = hint(key.value, "it has", &known);
         key.at.error(format_args!("the code has no specialization constant `{}`{hint}", key.value))
     })

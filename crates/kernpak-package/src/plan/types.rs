@@ -93,6 +93,15 @@ impl Types {
         opaque.or_else(|| name.parse().ok().map(Element::plain))
     }
 
+    /// The types that `wanted` lists, which are none if it takes anything.
+    pub fn listed<'a>(&'a self, wanted: &'a Wanted) -> &'a [Element] {
+        match wanted {
+            Wanted::Any => &[],
+            Wanted::One(element) => std::slice::from_ref(element),
+            Wanted::Variable(variable) => &self.variables[usize::from(*variable)].choices,
+        }
+    }
+
     /// The name of a plain or opaque type.
     pub fn name_of(&self, element: Element) -> String {
         match self.opaque.iter().find(|(_, known)| *known == element) {

@@ -206,9 +206,7 @@ fn word(bytes: u32, integer: bool, arg: &Arg<'_>, device: &Device) -> Option<u64
             Some(buffer.address)
         }
         Arg::None if bytes == 8 => Some(0),
-        Arg::Bytes(given) if given.len() == bytes as usize => {
-            Some(given.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
-        }
+        Arg::Bytes(given) if given.len() == bytes as usize => Some(crate::little_endian(given)),
         Arg::Scalar(Scalar { number, .. }) if integer => {
             [true, false].into_iter().find_map(|signed| number.encode(DType::integer(bytes, signed)?))
         }

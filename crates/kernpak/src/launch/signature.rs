@@ -263,11 +263,7 @@ impl Usual {
             Wanted::Variable(variable) => Some(&scope.types.variables[usize::from(variable)]),
             _ => None,
         };
-        let elements = match (&input.element, variable) {
-            (_, Some(variable)) => &variable.choices[..],
-            (Wanted::One(element), _) => std::slice::from_ref(element),
-            _ => &[],
-        };
+        let elements = scope.types.listed(&input.element);
         // Bytes may stand for blocks, and a broadcast changes strides.
         let is_as_given = !input.broadcast && elements.iter().all(|element| element.as_opaque().is_none());
         let traits = Traits::new(

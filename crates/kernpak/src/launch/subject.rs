@@ -74,11 +74,7 @@ impl Subject {
     }
 
     fn block_alignment(&self, wanted: Wanted) -> u64 {
-        let elements = match &wanted {
-            Wanted::Any => &[],
-            Wanted::One(element) => std::slice::from_ref(element),
-            Wanted::Variable(variable) => &self.scope.types.variables[usize::from(*variable)].choices[..],
-        };
+        let elements = self.scope.types.listed(&wanted);
         elements
             .iter()
             .flat_map(|element| element.as_opaque())

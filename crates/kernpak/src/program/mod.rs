@@ -188,7 +188,7 @@ impl Program {
                 "specialization constant `{constant}` is {dtype} and has {size} bytes, not {given}"
             )));
         }
-        let bits = bytes.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
+        let bits = crate::little_endian(bytes);
         self.store_constant(Constant {
             id,
             dtype,

@@ -147,10 +147,7 @@ impl<'a> OpenCl<'a> {
 
 /// The program is a stub, whose compiler is a library that the stub cannot be asked to locate.
 fn ocloc_identity(ocloc: &Tool) -> Option<String> {
-    Some(
-        ocloc.identity("query OCL_DRIVER_VERSION")?
-            + &tool::ask(&ocloc.program, &["query", "IGC_REVISION"]).concat(),
-    )
+    Some(ocloc.identity("query OCL_DRIVER_VERSION")? + &ocloc.answer("query IGC_REVISION")?)
 }
 
 /// ocloc puts all options in one string, which it splits at spaces outside quotes.

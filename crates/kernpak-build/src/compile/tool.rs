@@ -99,12 +99,14 @@ pub(super) enum Feed {
 impl Tool {
     /// Its file and what it says of its version when given `words`.
     pub fn identity(&self, words: &str) -> Option<String> {
-        let identify = || {
-            let said =
-                Command::new(&self.program).args(words.split(' ')).stdin(Stdio::null()).output().ok()?;
-            Some(stamp(&self.program)? + &String::from_utf8_lossy(&[said.stdout, said.stderr].concat()))
-        };
-        self.identity.get_or_init(identify).clone()
+        self.identity.get_or_init(|| Some(stamp(&self.program)? + &self.answer(words)?)).clone()
+    }
+
+    /// All that it prints. It runs in a folder of its own, since ocloc also writes each answer to a file.
+    pub fn answer(&self, words: &str) -> Option<String> {
+        let (folder, mut command) = (scratch().ok()?, Command::new(&self.program));
+        let said = command.args(words.split(' ')).current_dir(&folder).stdin(Stdio::null()).output().ok()?;
+        Some(String::from_utf8_lossy(&[said.stdout, said.stderr].concat()).into())
     }
 
     /// Runs `PROGRAM ARGS INCLUDES DEFINES OPTIONS FILE -o OUTPUT DEPFILE_FLAGS DEPFILE`.

@@ -47,6 +47,14 @@ fn packing_says_what_it_reused_and_nothing_on_stderr() {
 }
 
 #[test]
+fn asking_a_compiler_its_version_leaves_no_file_behind() {
+    let sandbox = sandbox();
+    install(&sandbox, "[ \"$1\" = --version ] && touch version.txt\nexec glslangValidator \"$@\"");
+    pack(&sandbox, "k.toml", &[("KERNPAK_GLSLANG", sandbox.path("compiler").to_str().unwrap())]);
+    assert!(!sandbox.path("version.txt").exists());
+}
+
+#[test]
 fn another_compiler_or_other_flags_in_the_environment_compile_again() {
     let sandbox = sandbox();
     let named = [("KERNPAK_GLSLANG", "./compiler")];

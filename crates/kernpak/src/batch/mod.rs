@@ -2,6 +2,7 @@
 
 mod dependencies;
 mod entry;
+mod recorded;
 mod schedule;
 mod sequence;
 mod work;

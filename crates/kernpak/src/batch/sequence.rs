@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::Work;
 use super::entry::{Change, Entry, Held};
-use super::{Dependencies, Work};
-use crate::backend::{Command, Function, Keep, Recording};
+use super::recorded::{Recorded, commands};
+use crate::backend::{Command, Function};
 use crate::launch::{Frame, SCRATCH_ALIGNMENT};
 use crate::order::{LaneGuard, Resource, Use};
 use crate::{Buffer, DType, Device, Result, Stream};
@@ -13,6 +14,8 @@ use crate::{Buffer, DType, Device, Result, Stream};
 const PLENTY_OF_SCRATCH: u64 = 64 << 20;
 /// A recording costs about as much as running its work this many times one by one.
 const REPLAYS_THAT_PAY: u32 = 8;
+/// And about as much as pieces save in this many submissions that patch most entries.
+const OVERHAULS_THAT_PAY: u32 = 16;
 
 /// When to have the driver record.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,8 +32,6 @@ pub(crate) struct Sequence {
     change: Change,
     /// The positions of the entries that are stale.
     stale: Vec<usize>,
-    /// For each entry, the position of its first command among all.
-    starts: Vec<usize>,
     /// Keeps the commands' code while they run.
     code: Option<Resource>,
     recorded: Option<Recorded>,
@@ -42,13 +43,8 @@ pub(crate) struct Sequence {
     /// How many submissions in a row one recording could have served, and how many earn one.
     steady: u32,
     patience: u32,
-}
-
-struct Recorded {
-    recording: Arc<Box<dyn Recording>>,
-    dependencies: Dependencies,
-    resource: Resource,
-    replays: u32,
+    /// How many submissions have patched most of the recording's entries.
+    overhauls: u32,
 }
 
 impl Sequence {
@@ -58,7 +54,6 @@ impl Sequence {
             entries: Vec::new(),
             change: Change::Structure,
             stale: Vec::new(),
-            starts: Vec::new(),
             code: None,
             recorded: None,
             scratch: None,
@@ -66,6 +61,7 @@ impl Sequence {
             distinct: None,
             steady: 0,
             patience: 1,
+            overhauls: 0,
         }
     }
 
@@ -126,13 +122,20 @@ impl Sequence {
             self.distinct = Some(self.distinct_buffers());
         }
         let mut guard = self.stamp(stream)?;
-        match &mut self.recorded {
-            Some(recorded) => {
-                recorded.replays = recorded.replays.saturating_add(1);
-                guard.queue()?.replay(&**recorded.recording)
-            }
-            None => self.commands().try_for_each(|command| command.enqueue(guard.queue()?)),
+        let queue = guard.queue()?;
+        let left = match &mut self.recorded {
+            Some(recorded) => recorded.replay(queue, &self.entries, &mut self.stale),
+            None => Ok(Some(0)),
+        };
+        let is_replayed = matches!(left, Ok(None));
+        let enqueue = |first| commands(&self.entries[first..]).try_for_each(|command| command.enqueue(queue));
+        let outcome = left.and_then(|left| left.map_or(Ok(()), enqueue));
+        drop(guard);
+        self.clear_stale();
+        if !is_replayed {
+            self.forget_recording();
         }
+        outcome
     }
 
     /// Runs the entries one at a time, calling `after` with the position of each that has work.
@@ -175,7 +178,7 @@ impl Sequence {
     }
 
     fn commands(&self) -> impl Iterator<Item = &Command> {
-        self.entries.iter().flat_map(|entry| &entry.commands)
+        commands(&self.entries)
     }
 
     /// Makes the commands ready to be enqueued.
@@ -233,73 +236,56 @@ impl Sequence {
         Ok(())
     }
 
-    /// Leaves a recording only if it is that of the commands as they are.
+    /// Leaves a recording only if patching the stale entries makes it that of the commands as they are.
     fn follow_changes(&mut self, record: Record) -> Result<()> {
         let change = std::mem::take(&mut self.change);
         let is_steady =
             change == Change::None || change < Change::Structure && self.device.driver().patches_recordings();
-        if self.recorded.is_some() && !(change == Change::None || is_steady && self.patch(change, record)) {
+        if !is_steady || change == Change::Memory && !self.is_still_ordered(record) {
             self.forget_recording();
         }
-        for position in self.stale.drain(..) {
-            self.entries.get_mut(position).into_iter().for_each(|entry| entry.is_stale = false);
-        }
         self.steady = if is_steady { self.steady.saturating_add(1) } else { 0 };
-        if self.recorded.is_none() && (record == Record::AtOnce || self.steady >= self.patience) {
-            let commands: Vec<_> = self.commands().collect();
-            if commands.len() > usize::from(record == Record::WhenSteady) {
-                self.recorded = self.record(&commands)?;
-                let counts = self.entries.iter().map(|entry| entry.commands.len());
-                self.starts =
-                    counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
+        let pieces = self.pieces_to_cut();
+        if pieces > 1 || self.recorded.is_none() && (record == Record::AtOnce || self.steady >= self.patience)
+        {
+            self.recorded = None;
+            if self.commands().nth(usize::from(record == Record::WhenSteady)).is_some() {
+                let code = self.code.as_ref().map(|code| code.keep.clone());
+                self.recorded = Recorded::new(&self.device, &self.entries, pieces, code)?;
             }
+            self.clear_stale();
         }
         Ok(())
     }
 
-    fn record(&self, commands: &[&Command]) -> Result<Option<Recorded>> {
-        let dependencies = Dependencies::new(commands.iter().copied());
-        let Some(recording) = self.device.driver().record(commands, &dependencies)? else { return Ok(None) };
-        let recording = Arc::new(recording);
-        // The recording goes before the code that it refers to.
-        let keep: Keep = Arc::new((Arc::clone(&recording), self.code.as_ref().map(|code| code.keep.clone())));
-        Ok(Some(Recorded {
-            recording,
-            dependencies,
-            resource: Resource::new(&self.device, keep),
-            replays: 0,
-        }))
+    fn is_still_ordered(&mut self, record: Record) -> bool {
+        // A function's chain comes from its steps, so other buffers would hardly loosen it. A batch's may.
+        self.recorded.as_mut().is_none_or(|recorded| {
+            record == Record::WhenSteady && recorded.is_serial() || recorded.follow_memory(&self.entries)
+        })
     }
 
-    fn patch(&mut self, change: Change, record: Record) -> bool {
-        // A function's chain comes from its steps, so other buffers would hardly loosen it. A batch's may.
-        let is_ordered = |recorded: &Recorded| record == Record::WhenSteady && recorded.recording.is_serial();
-        let may_differ = change == Change::Memory && !self.recorded.as_ref().is_some_and(is_ordered);
-        let dependencies = may_differ.then(|| Dependencies::new(self.commands()));
-        let Some(recorded) = &mut self.recorded else { return false };
-        if let Some(dependencies) = dependencies {
-            if dependencies != recorded.dependencies && !recorded.recording.still_orders(&dependencies) {
-                return false;
-            }
-            recorded.dependencies = dependencies;
+    /// More than one, once, when submissions have shown that the device would wait for the host's patches.
+    fn pieces_to_cut(&mut self) -> usize {
+        let Some(recorded) = self.recorded.as_ref().filter(|_| 2 * self.stale.len() > self.entries.len())
+        else {
+            return 1;
+        };
+        self.overhauls = self.overhauls.saturating_add(1);
+        if self.overhauls == OVERHAULS_THAT_PAY { recorded.best_pieces() } else { 1 }
+    }
+
+    fn clear_stale(&mut self) {
+        for position in self.stale.drain(..) {
+            self.entries.get_mut(position).into_iter().for_each(|entry| entry.is_stale = false);
         }
-        // `flat_map` would cost several times as much for each command.
-        let (mut stale, mut next, mut commands) = (self.stale.iter(), 0, [].iter());
-        recorded.recording.patch(&mut std::iter::from_fn(|| {
-            while commands.len() == 0 {
-                let position = *stale.next()?;
-                (next, commands) = (self.starts[position], self.entries[position].commands.iter());
-            }
-            next += 1;
-            Some((next - 1, commands.next()?))
-        }))
     }
 
     fn forget_recording(&mut self) {
         if let Some(recorded) = self.recorded.take() {
             self.patience =
                 if recorded.replays < REPLAYS_THAT_PAY { self.patience.saturating_mul(2) } else { 1 };
-            self.steady = 0;
+            (self.steady, self.overhauls) = (0, 0);
         }
     }
 

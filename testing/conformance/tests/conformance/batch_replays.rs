@@ -48,6 +48,33 @@ fn it_is_submitted_on_any_stream_while_earlier_submissions_run() {
 }
 
 #[test]
+fn a_long_batch_is_updated_whole_before_each_submission() {
+    on_each_device(Needs::BASELINE, |device| {
+        let (step, stream, mut batch) = (kernel(device, "step")?, device.stream()?, device.batch());
+        let xs = [device.upload(&[1_u32; 64])?, device.upload(&[1_u32; 64])?];
+        let mut adds = [Vec::new(), Vec::new()];
+        // Enough rounds for CUDA to cut it into pieces. The last ones join its two chains.
+        for round in 0..24 {
+            for index in 0..128 {
+                let (chain, add) =
+                    (if round < 21 { (index + round / 3) % 2 } else { 0 }, (index * round) as u32);
+                let args = (&xs[chain], &xs[chain], add, 0);
+                match batch.step(index) {
+                    Some(known) => batch.update(known, args)?,
+                    None => _ = batch.launch(&step, args)?,
+                }
+                adds[chain].push(add);
+            }
+            batch.submit(&stream)?;
+        }
+        for (x, adds) in xs.iter().zip(adds) {
+            assert_eq!(x.read::<u32>()?, [stepped(1, adds); 64]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_driver_takes_every_call_to_record_replay_and_drop() {
     on_each_device(Needs::BASELINE.without_results(), |device| {
         let (step, x) = (kernel(device, "step")?, device.upload(&[1_u32; 128])?);

@@ -17,6 +17,7 @@ fn a_refused_patch_rebuilds() {
             launches.iter().map(|launch| &launch.params[0][..]).collect::<Vec<_>>(),
             [2.0_f32.to_le_bytes(); 3]
         );
+        submit(fake, &mut batch, stream);
         assert_eq!(edges(fake).len(), 3);
         assert_eq!(submit(fake, &mut batch, stream).0, [LAUNCH]);
     });
@@ -31,7 +32,10 @@ fn a_fill_that_moves_to_another_contexts_memory_rebuilds() {
         submit(fake, &mut batch, stream);
         batch.update_fill(step, &foreign, 2).unwrap();
         submit(fake, &mut batch, stream);
-        assert_eq!((edges(fake).len(), foreign.read_bytes().unwrap()), (1, vec![2; 32]));
+        assert_eq!(foreign.read_bytes().unwrap(), [2; 32]);
+        submit(fake, &mut batch, stream);
+        assert_eq!(edges(fake).len(), 1);
+        stream.synchronize().unwrap();
         fake.free(address(&foreign));
         fake.destroy_context(context);
     });

@@ -1,5 +1,7 @@
 //! A batch as a graph: its edges, and when it is patched or built again.
 
+use std::ops::Range;
+
 use kernpak::Batch;
 
 use crate::capture::{beside_program, captured};
@@ -7,6 +9,7 @@ use crate::*;
 
 pub const LAUNCH: &str = "cuGraphLaunch";
 pub const SET_KERNEL: &str = "cuGraphExecKernelNodeSetParams";
+const SET_FILL: &str = "cuGraphExecMemsetNodeSetParams";
 
 /// The calls that build, patch or launch, since the calls were last taken.
 pub fn work_calls(fake: &Fake) -> Vec<String> {
@@ -200,11 +203,62 @@ fn a_patch_leaves_what_is_enqueued_as_it_was() {
         for (byte, y) in [(2, &ys[1]), (3, &ys[2])] {
             batch.update_fill(fill, &x, byte).and(batch.update_copy(copy, &x, y)).unwrap();
             let calls = submit(fake, &mut batch, stream).0;
-            assert_eq!(calls, ["cuGraphExecMemsetNodeSetParams", "cuGraphExecMemcpyNodeSetParams", LAUNCH]);
+            assert_eq!(calls, [SET_FILL, "cuGraphExecMemcpyNodeSetParams", LAUNCH]);
         }
         drop(batch);
         assert_eq!(fake.pending(), 6);
         assert_eq!(ys.map(|y| y.read_bytes().unwrap()), [[1; 32], [2; 32], [3; 32]]);
+    });
+}
+
+/// Submits 256 fills of `ys` in turn, with another byte in each round, and gives the last round's calls.
+fn overhaul(
+    fake: &Fake,
+    batch: &mut Batch,
+    stream: &Stream,
+    ys: &[Buffer],
+    rounds: Range<u8>,
+) -> Vec<String> {
+    let round = |byte| {
+        // Backwards, since a caller need not update in order.
+        for (index, y) in (0..256).rev().zip(ys.iter().cycle()) {
+            match batch.step(index) {
+                Some(step) if batch.len() == 256 => batch.update_fill(step, y, byte).unwrap(),
+                _ => _ = batch.fill(y, byte).unwrap(),
+            }
+        }
+        submit(fake, batch, stream).0
+    };
+    rounds.map(round).fold(Vec::new(), |_, calls| calls)
+}
+
+#[test]
+fn a_long_batch_that_keeps_changing_is_patched_and_launched_in_pieces() {
+    on_sm_90(|fake, device, stream| {
+        let ys = buffers::<8>(device);
+        for (chains, pieces) in [(1, 4), (4, 2), (8, 1)] {
+            let (mut batch, ys) = (device.batch(), &ys[..chains]);
+            assert_eq!(overhaul(fake, &mut batch, stream, ys, 0..16).len(), 256 + 1);
+            let piece = [vec![SET_FILL; 256 / pieces], vec![LAUNCH]].concat();
+            assert_eq!(overhaul(fake, &mut batch, stream, ys, 16..40), piece.repeat(pieces));
+            assert_eq!(submit(fake, &mut batch, stream).0, vec![LAUNCH; pieces]);
+            ys.iter().for_each(|y| assert_eq!(y.read_bytes().unwrap(), [39; 32]));
+        }
+    });
+}
+
+#[test]
+fn what_follows_a_refused_patch_is_enqueued_once_and_recorded_again() {
+    on_sm_90(|fake, device, stream| {
+        let (ys, mut batch) = (buffers::<1>(device), device.batch());
+        overhaul(fake, &mut batch, stream, &ys, 0..20);
+        stream.synchronize().unwrap();
+        fake.fail(SET_FILL, 100, code::INVALID_VALUE);
+        let calls = overhaul(fake, &mut batch, stream, &ys, 20..21);
+        assert_eq!((calls.iter().filter(|call| *call == LAUNCH).count(), fake.pending()), (1, 256));
+        assert_eq!(ys[0].read_bytes().unwrap(), [20; 32]);
+        submit(fake, &mut batch, stream);
+        assert_eq!(edges(fake).len(), 256);
     });
 }
 

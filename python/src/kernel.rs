@@ -8,7 +8,7 @@ use kernpak::{Arg, Geometry};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::call::{Call, Site, returned};
+use crate::call::{Call, Site, Usual, returned};
 use crate::device::Place;
 use crate::error::{Result, wrong};
 use crate::foreign::Lent;
@@ -21,6 +21,7 @@ use crate::param::Param;
 pub struct Kernel {
     contract: Arc<package::Kernel>,
     source: Source,
+    usual: Option<Usual>,
     ready: OnceLock<Box<Ready>>,
 }
 
@@ -31,9 +32,9 @@ pub enum Source {
 
 /// A list that only grows, so that a call needs no lock.
 pub struct Ready {
-    place: &'static Place,
+    pub place: &'static Place,
     pub kernel: kernpak::Kernel,
-    is_complete: bool,
+    pub is_complete: bool,
     next: OnceLock<Box<Ready>>,
 }
 
@@ -43,7 +44,9 @@ pub fn signature(contract: &package::Kernel) -> String {
 
 impl Kernel {
     pub fn new(py: Python<'_>, contract: package::Kernel, source: Source) -> PyResult<Bound<'_, Self>> {
-        let kernel = Bound::new(py, Self { contract: Arc::new(contract), source, ready: OnceLock::new() })?;
+        let usual = Usual::of(&contract.params);
+        let kernel =
+            Bound::new(py, Self { contract: Arc::new(contract), source, usual, ready: OnceLock::new() })?;
         helper(py, "kernpak._describe", "describe")?.call1((&kernel,))?;
         Ok(kernel)
     }
@@ -99,6 +102,21 @@ impl Kernel {
         }
     }
 
+    #[inline(never)]
+    fn call(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> Result<Py<PyAny>> {
+        let py = args.py();
+        let ((), outputs) = self.with_call((args, kwargs), |ready, site, geometry, args| {
+            let (kernel, stream) = (&ready.kernel, &*site.stream.stream);
+            // A launch may have to build its code, or wait for room in the driver's queue.
+            Ok(py.detach(|| match geometry {
+                None if ready.is_complete => kernel.launch(stream, args),
+                // SAFETY: in Python, calling a kernel vouches for whatever its contract leaves open.
+                _ => unsafe { kernel.launch_unchecked(stream, geometry.unwrap_or(&Geometry::new()), args) },
+            })?)
+        })?;
+        Ok(outputs)
+    }
+
     /// Runs `work` with a call's arguments, outputs included, and gives those outputs as a call returns them.
     #[inline]
     fn with_call<'py, T>(
@@ -129,17 +147,12 @@ impl Kernel {
 impl Kernel {
     #[pyo3(signature = (*args, **kwargs))]
     fn __call__(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> Result<Py<PyAny>> {
-        let py = args.py();
-        let ((), outputs) = self.with_call((args, kwargs), |ready, site, geometry, args| {
-            let (kernel, stream) = (&ready.kernel, &*site.stream.stream);
-            // A launch may have to build its code, or wait for room in the driver's queue.
-            Ok(py.detach(|| match geometry {
-                None if ready.is_complete => kernel.launch(stream, args),
-                // SAFETY: in Python, calling a kernel vouches for whatever its contract leaves open.
-                _ => unsafe { kernel.launch_unchecked(stream, geometry.unwrap_or(&Geometry::new()), args) },
-            })?)
-        })?;
-        Ok(outputs)
+        match (self.usual, self.ready.get()) {
+            (Some(usual), Some(first)) if kwargs.is_none() && usual.launch(first, args)? => {
+                Ok(args.py().None())
+            }
+            _ => self.call(args, kwargs),
+        }
     }
 
     /// `kernel[grid](...)` is `kernel(..., grid=grid)`.

@@ -92,7 +92,7 @@ def test_expressions_can_be_evaluated():
         kernpak.evaluate("m")
 
 
-def test_a_forked_child_is_refused_and_exits(root):
+def test_a_forked_child_is_refused_and_can_drop_what_it_has(root):
     script = f"""
 import os, sys, kernpak
 ops, device = kernpak.load({str(root / "examples/ops/kernpak.toml")!r}), kernpak.Device("vulkan")
@@ -103,9 +103,11 @@ if os.fork() == 0:
         y.numpy()
     except kernpak.DeviceError as error:
         print(error)
-    sys.exit(0)
+    del ops, device, stream, x, y
+    sys.stdout.flush()
+    os._exit(0)
 print(os.wait()[1], y.numpy().sum())
 """
-    output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", script], text=True)
+    output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", script], text=True, timeout=60)
     assert "was forked" in output
     assert output.endswith("0 0.0\n")

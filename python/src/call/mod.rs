@@ -2,6 +2,7 @@
 
 mod binding;
 mod outputs;
+mod usual;
 
 use kernpak::cuda::Loan;
 use kernpak::package::{Selector, Type};
@@ -17,6 +18,7 @@ use crate::stream::Stream;
 use crate::value::{builtin_number, dtype_of, plain};
 pub use binding::Call;
 pub use outputs::returned;
+pub use usual::Usual;
 
 /// Calls with up to this many parameters allocate nothing.
 const USUAL: usize = 24;

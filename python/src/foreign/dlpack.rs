@@ -9,7 +9,8 @@ use dlpark::ffi::{
     DLDataType, DLDataTypeCode as Code, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned,
     DLPACK_MAJOR_VERSION, DLPackExchangeAPI, DLTensor,
 };
-use kernpak::DType;
+use kernpak::cuda::Loan;
+use kernpak::{Buffer, DType};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -43,6 +44,12 @@ pub fn data_type(dtype: DType) -> Option<DLDataType> {
 }
 
 #[inline]
+fn dtype_of(DLDataType { code, bits, lanes }: DLDataType) -> Option<DType> {
+    let is_it = |(known, dtype): &(Code, DType)| *known == code && dtype.bytes() * 8 == u32::from(bits);
+    TYPES.into_iter().find(is_it).filter(|_| lanes == 1).map(|(_, dtype)| dtype)
+}
+
+#[inline]
 pub fn location(kind: DLDeviceType, index: i32) -> Result<Location, Problem> {
     match (kind, usize::try_from(index)) {
         (DLDeviceType::CUDA | DLDeviceType::CUDAMANAGED, Ok(index)) => Ok(Location::Cuda(index)),
@@ -59,10 +66,7 @@ pub fn location(kind: DLDeviceType, index: i32) -> Result<Location, Problem> {
 unsafe fn read(tensor: &DLTensor, view: &mut View) -> Result<(), Problem> {
     let location = location(tensor.device.device_type, tensor.device.device_id)?;
     let DLDataType { code, bits, lanes } = tensor.dtype;
-    let is_it = |(known, dtype): &&(Code, DType)| {
-        *known == code && dtype.bytes() * 8 == u32::from(bits) && lanes == 1
-    };
-    let (_, dtype) = TYPES.iter().find(is_it).ok_or_else(|| {
+    let dtype = dtype_of(tensor.dtype).ok_or_else(|| {
         format!("has elements that kernpak has no type for (DLPack code {}, {lanes} x {bits} bits)", code.0)
     })?;
     let axes = |start: *mut i64| {
@@ -70,7 +74,7 @@ unsafe fn read(tensor: &DLTensor, view: &mut View) -> Result<(), Problem> {
         (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start, tensor.ndim.max(0) as usize) })
     };
     let address = (tensor.data.addr() as u64).wrapping_add(tensor.byte_offset);
-    view.set((location, address, *dtype), axes(tensor.shape).unwrap_or_default(), axes(tensor.strides))
+    view.set((location, address, dtype), axes(tensor.shape).unwrap_or_default(), axes(tensor.strides))
 }
 
 /// # Safety
@@ -161,6 +165,47 @@ impl Exchange {
             }
             outcome
         }
+    }
+
+    /// Points `loan` at an array on the CUDA device of that index, unless it needs a closer look: it has no
+    /// memory, a negative stride, or no stride of 1 and so may be lazily negated.
+    ///
+    /// # Safety
+    /// `array` is of the type that offered this table, and its memory outlives the work that uses the result.
+    #[inline]
+    pub unsafe fn lend<'a>(
+        self,
+        array: &Bound<'_, PyAny>,
+        index: usize,
+        loan: &'a mut Loan,
+    ) -> Option<&'a Buffer> {
+        let (describe, mut tensor) = (self.0.dltensor_from_py_object_no_sync?, MaybeUninit::uninit());
+        // SAFETY: the object is the producer's own.
+        if unsafe { describe(array.as_ptr().cast(), tensor.as_mut_ptr()) } != 0 {
+            drop(PyErr::take(array.py()));
+            return None;
+        }
+        // SAFETY: the producer fills it unless it fails.
+        let DLTensor { data, byte_offset, device, dtype, ndim, shape, strides } =
+            unsafe { tensor.assume_init() };
+        let is_here =
+            device.device_type == DLDeviceType::CUDA && usize::try_from(device.device_id) == Ok(index);
+        if !is_here || data.is_null() || shape.is_null() || strides.is_null() || usize::BITS != i64::BITS {
+            return None;
+        }
+        // SAFETY: each list has an item of this size for each axis.
+        let axes = |start: *mut i64| unsafe {
+            std::slice::from_raw_parts(start.cast::<usize>(), ndim.max(0) as usize)
+        };
+        let (shape, strides) = (axes(shape), axes(strides));
+        if strides.iter().all(|stride| *stride != 1)
+            || shape.iter().chain(strides).any(|size| size.cast_signed() < 0)
+        {
+            return None;
+        }
+        let address = (data.addr() as u64).wrapping_add(byte_offset);
+        // SAFETY: it is on the loan's device, and the rest is the caller's promise.
+        unsafe { loan.point_at(address, dtype_of(dtype)?, shape, Some(strides)) }.ok()
     }
 
     /// The `CUstream` that the producer enqueues on now.

@@ -41,10 +41,21 @@ static FIRST: OnceLock<&'static Producer> = OnceLock::new();
 impl Producer {
     #[inline]
     pub fn of(array: &Bound<'_, PyAny>) -> Result<&'static Self, Problem> {
+        Self::known(array).map_or_else(|| Self::meet(array), Ok)
+    }
+
+    #[inline]
+    fn known(array: &Bound<'_, PyAny>) -> Option<&'static Self> {
         let mut known = std::iter::successors(FIRST.get().copied(), |known| known.next.get().copied());
-        match known.find(|known| known.class.as_ptr() == array.get_type_ptr().cast()) {
-            Some(known) => Ok(known),
-            None => Self::meet(array),
+        known.find(|known| known.class.as_ptr() == array.get_type_ptr().cast())
+    }
+
+    /// The C functions of an array whose type has been met, if all arrays of that type can be written.
+    #[inline]
+    pub fn writable_exchange(array: &Bound<'_, PyAny>) -> Option<Exchange> {
+        match Self::known(array)? {
+            Self { protocol: Protocol::Exchange(exchange), writable: Some(true), .. } => Some(*exchange),
+            _ => None,
         }
     }
 

@@ -41,7 +41,7 @@ def refused(message):
 
 @pytest.mark.parametrize("producer", PRODUCERS)
 def test_arrays_are_passed_in_place_on_their_device(fake, ops, producer):
-    for device in (0, 1):
+    for device in (0, 1, 0):
         x, y = producer(fake, (7,), offset=8, device=device), producer(fake, (7,), device=device)
         ops.saxpy(2.0, x, y)
         [launch] = fake.take_launches()
@@ -51,6 +51,9 @@ def test_arrays_are_passed_in_place_on_their_device(fake, ops, producer):
 @pytest.mark.parametrize("producer", PRODUCERS)
 def test_what_cannot_be_passed_is_named(fake, ops, producer):
     y = producer(fake, (4,))
+    # A kernel's later calls try a shorter path first.
+    ops.saxpy(1, producer(fake, (4,)), y)
+    fake.take_launches()
     faults = [
         (producer(fake, (4,), "i32"), "is i32[4], but the signature says f32[n]"),
         (producer(fake, (4,), strides=(2,)), "is f32[4] strides[2], a view that is not dense"),
@@ -239,6 +242,7 @@ def test_a_batch_follows_the_current_stream_and_holds_what_it_has_run_on(fake, o
 def test_a_tensor_that_is_not_what_its_description_says_is_refused(fake, ops):
     hollow, negated = TorchLike(fake, (4,)), TorchLike(fake, (4,), strides=(2,))
     hollow.tensor.data, negated.negated = 0, True
+    ops.saxpy(1, TorchLike(fake, (4,)), TorchLike(fake, (4,)))
     for x, problem in [(hollow, "has no memory"), (negated, "is negated lazily")]:
         with refused(f"argument `x` of `saxpy` {problem}"):
             ops.saxpy(1, x, TorchLike(fake, (4,)))

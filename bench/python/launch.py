@@ -88,7 +88,7 @@ def tvm_ffi_shim(inputs: Inputs, y: Any) -> Chain:
 def cupy_raw_kernel(inputs: Inputs, y: Any) -> Chain:
     import cupy
 
-    cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream).use()
+    cupy.cuda.Stream.from_external(torch.cuda.current_stream()).use()
     kernel = cupy.RawModule(path=sys.argv[2]).get_function("saxpy4")
     arrays, output = [cupy.from_dlpack(x) for x in inputs[:2]] * (LAUNCHES // 2), cupy.from_dlpack(y)
     a, length = np.float32(1), np.uint32(LENGTH)

@@ -24,6 +24,12 @@ pub fn run(ops: &Ops, info: &DeviceInfo, report: &mut Report) -> Result {
             (by_hand(false, chains)?, by_hand(false, 1)?, by_hand(true, chains)?);
         let batched = |changes| Batched::new(&saxpy, device.stream()?, Work::new(chains, changes));
         let (mut unchanged, mut changed) = (batched(false)?, batched(true)?);
+        let (stream, spare) = (device.stream()?, device.upload(&[0_u32])?);
+        let ours = |batched: &mut Batched| {
+            // As in `ByHand::round`.
+            stream.fill(&spare, 0).and_then(|()| stream.synchronize())?;
+            batched.round()
+        };
         let results = medians(
             COLUMNS,
             rounds,
@@ -31,8 +37,8 @@ pub fn run(ops: &Ops, info: &DeviceInfo, report: &mut Report) -> Result {
                 ("replayed, a barrier for each level", Box::new(|| levels.round())),
                 ("replayed, a barrier after every dispatch", Box::new(|| serial.round())),
                 ("recorded each time, by levels", Box::new(|| fresh.round())),
-                ("kernpak, unchanged", Box::new(|| unchanged.round())),
-                ("kernpak, every launch updated", Box::new(|| changed.round())),
+                ("kernpak, unchanged", Box::new(|| ours(&mut unchanged))),
+                ("kernpak, every launch updated", Box::new(|| ours(&mut changed))),
             ],
         )?;
         [levels, serial, fresh].iter().try_for_each(|by_hand| by_hand.verify(rounds))?;
@@ -56,6 +62,7 @@ struct ByHand<'a> {
     commands: Commands<'a>,
     /// For work that does not change.
     kept: Option<Kept>,
+    spare: [Buffer; 2],
 }
 
 struct Commands<'a> {
@@ -88,11 +95,14 @@ impl<'a> ByHand<'a> {
         let commands = Commands { vulkan, pipeline, buffers, level };
         let kept =
             (!work.changes).then(|| vulkan.keep(|recorder| commands.record(work, recorder))).transpose()?;
-        Ok(Self { work, commands, kept })
+        Ok(Self { work, commands, kept, spare: [vulkan.buffer(4, false)?, vulkan.buffer(4, false)?] })
     }
 
     fn round(&mut self) -> Result<[f64; 2]> {
         let vulkan = self.commands.vulkan;
+        // Each side has a `VkDevice`, and the GPU takes tens of microseconds to switch from one to the other.
+        // Without this, that would count against whichever side has fewer contenders.
+        vulkan.copy_now(&self.spare[0], &self.spare[1], 4)?;
         let enqueue = |work| match &self.kept {
             Some(kept) => vulkan.replay(kept),
             None => vulkan.submit(0, |recorder| self.commands.record(work, recorder)),

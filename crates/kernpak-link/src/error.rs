@@ -38,6 +38,16 @@ pub enum Error {
     /// A value has more bits than its constant.
     #[error("constant {id} (`{name}`) is {dtype}, which cannot hold the bits {value:#x}")]
     Value { id: u32, name: String, dtype: DType, value: u64 },
+    /// A microkernel is not as it is declared, or does not suit its host.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Micro { reason: String },
+}
+
+impl Error {
+    pub(crate) fn micro(reason: impl ToString) -> Self {
+        Self::Micro { reason: reason.to_string() }
+    }
 }
 
 fn plural(symbols: &[String]) -> &'static str {

@@ -181,6 +181,6 @@ impl Kernel {
     }
 }
 
-fn is_printable(name: &str) -> bool {
+pub(crate) fn is_printable(name: &str) -> bool {
     !name.is_empty() && !name.chars().any(char::is_control)
 }

@@ -29,6 +29,9 @@ pub enum Error {
     #[error("{origin} has no constant `{name}`{hint}")]
     #[non_exhaustive]
     NoConstant { origin: String, name: String, hint: String },
+    #[error("{origin} has no microkernel `{name}`{hint}")]
+    #[non_exhaustive]
+    NoMicrokernel { origin: String, name: String, hint: String },
     /// Each candidate is a kernel's name, then its fullest alias if it has one.
     #[error("`{name}` could be any of these kernels:\n  {}", candidates.join("\n  "))]
     #[non_exhaustive]

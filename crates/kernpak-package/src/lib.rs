@@ -12,6 +12,7 @@ mod file;
 mod interface;
 mod lint;
 mod lint_steps;
+pub mod micro;
 mod model;
 #[doc(hidden)]
 pub mod plan;

@@ -64,6 +64,8 @@ pub use function::StepTime;
 pub use global::Global;
 pub use kernel::Kernel;
 pub use kernpak_cache::Cache;
+/// Microkernels: their catalog, and scanning, shims and fusing.
+pub use kernpak_link::micro;
 /// The stored model: signatures, variants, targets and device profiles.
 pub use kernpak_package as package;
 pub use kernpak_package::{Backend, DType, Metadata, Package, Scalar, TaggedValue};

@@ -41,7 +41,10 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
         _ => 3,
     };
     let target = Target::Vulkan(Version::new(1, vulkan));
-    let imports: BTreeSet<_> = sort::tree(module.imports.values().cloned());
+    // A shim marks its stub with an instruction set that no driver knows.
+    let sets = module.all(Op::ExtInstImport).map(|set| set.string(1));
+    let unfused = sets.filter(|set| set.starts_with(kernpak_package::micro::SYMBOL_PREFIX));
+    let imports: BTreeSet<_> = sort::tree(module.imports.values().cloned().chain(unfused));
     let image = image(bytes, &module, target, |entry| analysis.entry_point(entry))?;
     Ok(Image { imports: imports.into_iter().collect(), whole: analysis.common, ..image })
 }

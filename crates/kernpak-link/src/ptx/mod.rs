@@ -1,6 +1,11 @@
-//! Folds specialization constants into PTX.
+//! Rewrites PTX: folds specialization constants in, and splices microkernels.
 
+mod callee;
+mod cells;
 mod fold;
+mod items;
+mod scan;
+mod splice;
 mod statement;
 
 use std::collections::HashMap;
@@ -9,6 +14,9 @@ use std::ops::Range;
 use kernpak_image::internals::{self, Constant, Tokens};
 use kernpak_package::{DType, sort};
 
+pub(crate) use self::scan::scan;
+pub use self::splice::splice_library;
+pub(crate) use self::splice::{Part, splice};
 use crate::Error;
 
 /// Text that takes the place of a range of the input.
@@ -61,17 +69,22 @@ pub fn specialize_ptx(ptx: &[u8], constants: &[(u32, u64)]) -> Result<Vec<u8>, E
         edits.extend(fold::loads(&function, &values));
     }
 
+    Ok(edited(ptx, 0..ptx.len(), edits))
+}
+
+/// That part of `text`, with the edits made.
+fn edited(text: &[u8], part: Range<usize>, mut edits: Vec<Edit>) -> Vec<u8> {
     sort::by_key(&mut edits, |(range, _)| range.start);
-    let (mut output, mut copied) = (Vec::with_capacity(ptx.len()), 0);
-    for (range, text) in edits {
+    let (mut output, mut copied) = (Vec::with_capacity(part.len()), part.start);
+    for (range, new) in edits {
         // Edits overlap only in text that no compiler takes.
-        let Some(between) = ptx.get(copied..range.start) else { continue };
+        let Some(between) = text.get(copied..range.start) else { continue };
         output.extend(between);
-        output.extend(text.bytes());
+        output.extend(new.bytes());
         copied = range.end;
     }
-    output.extend(&ptx[copied..]);
-    Ok(output)
+    output.extend(text.get(copied..part.end).unwrap_or_default());
+    output
 }
 
 fn checked(constant: &Constant<'_>, value: u64) -> Result<u64, Error> {

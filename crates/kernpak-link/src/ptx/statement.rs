@@ -11,6 +11,9 @@ pub(super) struct Function<'a> {
     pub(super) header: Vec<&'a str>,
     /// A brace that opens or closes a scope is a statement of its own.
     pub(super) statements: Vec<Statement<'a>>,
+    pub(super) labels: Vec<&'a str>,
+    /// Where its `.loc` lines lie.
+    pub(super) lines: Vec<Range<usize>>,
 }
 
 #[derive(Default)]
@@ -21,6 +24,8 @@ pub(super) struct Statement<'a> {
     pub(super) tokens: Vec<&'a str>,
     /// Where `tokens` lie in the text.
     pub(super) span: Range<usize>,
+    /// The same, with the guard and the semicolon.
+    pub(super) whole: Range<usize>,
 }
 
 impl<'a> Statement<'a> {
@@ -47,33 +52,41 @@ pub(super) fn next_function<'a>(tokens: &mut Tokens<'a>) -> Result<Option<Functi
             (".pragma", _) => while tokens.before("`;`")? != ";" {},
             (".file" | ".loc", _) => tokens.skip_line(),
             (";", _) => header = None,
-            ("{", Some(header)) => {
-                return Ok(Some(Function { header: std::mem::take(header), statements: body(tokens)? }));
-            }
+            ("{", Some(header)) => return body(std::mem::take(header), tokens).map(Some),
             (token, Some(header)) => header.push(token),
             _ => {}
         }
     }
 }
 
-fn body<'a>(tokens: &mut Tokens<'a>) -> Result<Vec<Statement<'a>>, Error> {
+/// Reads from after the opening brace through the closing one.
+pub(super) fn body<'a>(header: Vec<&'a str>, tokens: &mut Tokens<'a>) -> Result<Function<'a>, Error> {
     let (mut statements, mut statement) = (Vec::new(), Statement::default());
+    let (mut labels, mut lines) = (Vec::new(), Vec::new());
     let mut depth = 1_usize;
     while depth > 0 {
         let is_first = statement.tokens.is_empty();
-        match tokens.before("`}`")? {
+        let token = tokens.before("`}`")?;
+        if is_first && statement.guard.is_empty() {
+            statement.whole.start = tokens.span().start;
+        }
+        statement.whole.end = tokens.span().end;
+        match token {
             brace @ ("{" | "}") if is_first => {
                 depth = if brace == "{" { depth + 1 } else { depth - 1 };
                 statements.push(Statement { tokens: vec![brace], ..Statement::default() });
             }
             ";" => statements.push(std::mem::take(&mut statement)),
             // One colon ends a label; two are part of a qualifier.
-            ":" if !tokens.eat(":")? => statement = Statement::default(),
+            ":" if !tokens.eat(":")? => labels.extend(std::mem::take(&mut statement).tokens),
             "@" if is_first => {
                 let not = if tokens.eat("!")? { "!" } else { "" };
                 statement.guard = format!("@{not}{} ", tokens.next()?);
             }
-            ".loc" => tokens.skip_line(),
+            ".loc" => {
+                tokens.skip_line();
+                lines.push(tokens.span());
+            }
             token => {
                 let start = if is_first { tokens.span().start } else { statement.span.start };
                 statement.span = start..tokens.span().end;
@@ -81,5 +94,5 @@ fn body<'a>(tokens: &mut Tokens<'a>) -> Result<Vec<Statement<'a>>, Error> {
             }
         }
     }
-    Ok(statements)
+    Ok(Function { header, statements, labels, lines })
 }

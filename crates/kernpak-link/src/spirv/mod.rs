@@ -6,6 +6,7 @@
 mod describe;
 mod emit;
 mod entries;
+pub(crate) mod fuse;
 mod inst;
 mod merge;
 mod operands;
@@ -46,6 +47,10 @@ pub fn link_spirv(modules: &[&[u8]]) -> Result<Vec<u8>, Error> {
     if modules.is_empty() {
         return Err(Error::NoModules);
     }
+    finish(program)
+}
+
+fn finish(mut program: Program) -> Result<Vec<u8>, Error> {
     upgrade::buffer_blocks(&mut program);
     let symbols = Symbols::resolve(&mut program)?;
     merge::resources(&mut program);

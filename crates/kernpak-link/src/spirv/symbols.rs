@@ -84,7 +84,7 @@ fn is_built_in(program: &Program, name: &str, id: Id) -> bool {
     program.decoration(id, Decoration::BuiltIn).is_some() || name.contains("__spirv_")
 }
 
-fn bind(program: &mut Program, symbol: String, import: &Inst, export: &Inst) -> Result<(), Error> {
+pub(super) fn bind(program: &mut Program, symbol: String, import: &Inst, export: &Inst) -> Result<(), Error> {
     let types = [import, export].map(|inst| inst.word(if inst.op == Op::Function { 3 } else { 0 }));
     if import.op == export.op && merge::unify(program, types[0], types[1]) {
         program.join(import.id(), export.id());

@@ -208,12 +208,12 @@ pub(super) fn preference(code: &Code, is_linked: bool, device: &Profile) -> impl
         Format::Cubin => 1,
         Format::Zebin if code.target == device.target => 1,
         Format::Ptx | Format::Spirv => 2,
-        Format::LtoIr | Format::Zebin => 3,
+        Format::LtoIr | Format::Zebin | Format::Xe => 3,
     };
     (rank, Reverse(code.target))
 }
 
-fn check_features(code: &Code, device: &Profile) -> Judged {
+pub(crate) fn check_features(code: &Code, device: &Profile) -> Judged {
     let Some(offered) = &device.features else { return Ok(()) };
     let missing: Vec<_> = code.entry.needs.features.difference(offered).map(String::as_str).collect();
     if missing.is_empty() {

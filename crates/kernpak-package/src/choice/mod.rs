@@ -9,7 +9,7 @@ use crate::model::Kernel;
 use crate::plan::{KernelPlan, Scope, VariantPlan};
 use crate::profile::Profile;
 use judge::{Judge, preference};
-pub(crate) use judge::{check_architecture, check_target};
+pub(crate) use judge::{check_architecture, check_features, check_target};
 
 /// The verdict on each image of a kernel for one device, in the order that a launch tries them.
 ///

@@ -11,6 +11,7 @@ use super::output::{Entries, Output, unwritable};
 use super::record::{self, Tests};
 use super::{ArrayData, index, write_atomically_with};
 use crate::Error;
+use crate::micro::Microkernel;
 use crate::model::{Array, ArrayId, Code, ImageId, Kernel, TestCase, TvmMetadata, dense_bytes};
 
 /// How hard to compress.
@@ -33,6 +34,7 @@ pub struct PackageBuilder {
     root: Root,
     compression: Compression,
     kernels: BTreeMap<String, Kernel>,
+    microkernels: BTreeMap<String, Microkernel>,
     images: HashMap<ImageId, Vec<u8>>,
     constants: BTreeMap<String, Array>,
     tests: BTreeMap<String, Tests>,
@@ -71,7 +73,7 @@ impl PackageBuilder {
         self
     }
 
-    /// Adds an image, or a variant's source text. Equal images are stored once, and one that no kernel uses is left out.
+    /// Adds an image, or a variant's source text. Equal images are stored once, and one that nothing uses is left out.
     pub fn add_image(&mut self, image: Vec<u8>) -> ImageId {
         let id = ImageId::of(&image);
         self.images.entry(id).or_insert(image);
@@ -93,6 +95,16 @@ impl PackageBuilder {
             return Err(unpackable(format!("two kernels are called `{name}`")));
         }
         self.kernels.insert(name.clone(), kernel);
+        Ok(self)
+    }
+
+    /// Adds a microkernel, whose images must be added before the package is written.
+    pub fn add_microkernel(&mut self, microkernel: Microkernel) -> Result<&mut Self, Error> {
+        microkernel.validate().map_err(|error| unpackable(error.message))?;
+        if self.microkernels.contains_key(&microkernel.name) {
+            return Err(unpackable(format!("two microkernels are called `{}`", microkernel.name)));
+        }
+        self.microkernels.insert(microkernel.name.clone(), microkernel);
         Ok(self)
     }
 
@@ -209,6 +221,9 @@ impl PackageBuilder {
             names.dedup();
             entries.insert(key, record::encode(&names)?);
         }
+        for (name, microkernel) in &self.microkernels {
+            entries.insert(record::micro_key(name), record::encode(microkernel)?);
+        }
         for (name, array) in &self.constants {
             entries.insert(record::constant_key(name), record::encode(array)?);
         }
@@ -225,6 +240,7 @@ impl PackageBuilder {
     fn used_images(&self) -> Result<Vec<(ImageId, &[u8])>, Error> {
         let variants = self.kernels.values().flat_map(|kernel| &kernel.variants);
         let mut code: Vec<&Code> = variants.clone().flat_map(crate::Variant::all_code).collect();
+        code.extend(self.microkernels.values().flat_map(|microkernel| &microkernel.code));
         code.sort_by_key(|code| (code.format, code.target));
         let code = code.into_iter().map(|code| (code.image, "image", &code.entry.name));
         let sources = variants.filter_map(|variant| Some((variant.source?, "source text", &variant.label)));

@@ -14,6 +14,7 @@ use super::block::{BlockRef, Blocks, MOST_GROUP_BYTES, Source};
 use super::header::{Header, MAGIC, Root};
 use super::index::{self, Item};
 use super::record::{self, Location};
+use crate::micro::Microkernel;
 use crate::model::{ImageId, Kernel, TvmMetadata};
 use crate::text::did_you_mean;
 use crate::{BufferUse, Error};
@@ -142,6 +143,24 @@ impl Package {
             Ok(kernel)
         };
         Ok(function.check_steps(kernel, |name| self.constant(name).map_err(|error| error.to_string()))?)
+    }
+
+    /// The names of its microkernels, sorted.
+    pub fn microkernel_names(&self) -> Result<Vec<String>, Error> {
+        self.names_under(record::MICRO, usize::MAX)
+    }
+
+    /// The microkernel of that name. None of its code is read.
+    pub fn microkernel(&self, name: &str) -> Result<Microkernel, Error> {
+        let Some(bytes) = self.get(&record::micro_key(name))? else {
+            let hint = did_you_mean(name, self.names_under(record::MICRO, NAMES_FOR_A_HINT)?);
+            return Err(Error::NoMicrokernel {
+                origin: self.0.blocks.origin.clone(),
+                name: name.into(),
+                hint,
+            });
+        };
+        record::decode_microkernel(&self.0.blocks, name, &bytes)
     }
 
     /// The bytes of an image, as its compiler wrote them.

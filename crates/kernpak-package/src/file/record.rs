@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Fields;
 use super::block::Blocks;
+use crate::micro::Microkernel;
 use crate::model::{Array, ArrayId, ForeignVariant, ImageId, Kernel, TestCase, TvmMetadata};
 use crate::{Error, cbor};
 
@@ -16,6 +17,7 @@ pub(super) const GROUP: &[u8] = b"group/";
 pub(super) const ARRAY: &[u8] = b"array/";
 pub(super) const CONSTANT: &[u8] = b"constant/";
 pub(super) const TEST: &[u8] = b"test/";
+pub(super) const MICRO: &[u8] = b"micro/";
 pub(super) const TVM: &[u8] = b"tvm";
 
 pub(super) fn kernel_key(name: &str) -> Vec<u8> {
@@ -41,6 +43,10 @@ pub(super) fn constant_key(name: &str) -> Vec<u8> {
 
 pub(super) fn test_key(name: &str) -> Vec<u8> {
     [TEST, name.as_bytes()].concat()
+}
+
+pub(super) fn micro_key(name: &str) -> Vec<u8> {
+    [MICRO, name.as_bytes()].concat()
 }
 
 /// Big-endian, so that groups sort in file order.
@@ -123,6 +129,16 @@ pub(super) fn decode_constant(blocks: &Blocks, name: &str, bytes: &[u8]) -> Resu
 
 pub(super) fn decode_tests(blocks: &Blocks, name: &str, bytes: &[u8]) -> Result<Vec<TestCase>, Error> {
     Ok(decode::<Tests>(blocks, &format!("the tests of `{}`", name.escape_debug()), bytes)?.cases)
+}
+
+pub(super) fn decode_microkernel(blocks: &Blocks, name: &str, bytes: &[u8]) -> Result<Microkernel, Error> {
+    let what = format!("microkernel `{}`", name.escape_debug());
+    let microkernel: Microkernel = decode(blocks, &what, bytes)?;
+    if microkernel.name != name {
+        return Err(blocks.damaged(format!("the record of {what} holds another")));
+    }
+    microkernel.validate().map_err(|error| blocks.damaged(error.message))?;
+    Ok(microkernel)
 }
 
 pub(super) fn decode_tvm(blocks: &Blocks, bytes: &[u8]) -> Result<TvmMetadata, Error> {

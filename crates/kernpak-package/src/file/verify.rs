@@ -157,6 +157,10 @@ impl Inventory {
                 Some(array) => self.uses.push(array),
                 None => _ = self.foreign.insert(key.into()),
             }
+        } else if let Some(name) = key.strip_prefix(record::MICRO) {
+            let microkernel =
+                if_known(record::decode_microkernel(blocks, text(name)?, value))?.unwrap_or_default();
+            self.wanted.extend(microkernel.code.iter().map(|code| record::image_key(code.image)));
         } else if let Some(name) = key.strip_prefix(record::TEST) {
             let cases = if_known(record::decode_tests(blocks, text(name)?, value))?.unwrap_or_default();
             self.uses.extend(cases.iter().flat_map(TestCase::arrays).map(|(_, array)| array.clone()));

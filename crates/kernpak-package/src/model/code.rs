@@ -60,6 +60,8 @@ pub enum Format {
     LtoIr,
     /// Intel machine code.
     Zebin,
+    /// Intel's instructions with no container, which only a microkernel can be.
+    Xe,
 }
 
 impl Format {
@@ -71,12 +73,13 @@ impl Format {
             Self::Spirv => "spv",
             Self::LtoIr => "ltoir",
             Self::Zebin => "zebin",
+            Self::Xe => "xe",
         }
     }
 
     /// Whether it is a device's own code, which needs no compiling.
     pub fn is_native(self) -> bool {
-        matches!(self, Self::Cubin | Self::Zebin)
+        matches!(self, Self::Cubin | Self::Zebin | Self::Xe)
     }
 
     /// Whether code for `target` can be of this kind.
@@ -84,7 +87,7 @@ impl Format {
         match target {
             Target::Cuda(_) => matches!(self, Self::Cubin | Self::Ptx | Self::LtoIr),
             Target::Vulkan(_) | Target::Spirv64 => self == Self::Spirv,
-            Target::Intel(_) => self == Self::Zebin,
+            Target::Intel(_) => matches!(self, Self::Zebin | Self::Xe),
         }
     }
 }

@@ -107,7 +107,11 @@ pub(super) fn check_back_end(variant: &Variant) -> Checked {
         return fail(Part::Whole, "it has no code");
     };
     let (is_cuda, is_vulkan) = (backend == Backend::Cuda, backend == Backend::Vulkan);
-    if variant.all_code().any(|code| code.target.backend() != backend || !code.format.suits(code.target)) {
+    if variant.all_code().any(|code| {
+        code.target.backend() != backend
+            || !code.format.suits(code.target)
+            || code.format == crate::Format::Xe
+    }) {
         return fail(Part::Whole, "its images are for different back ends; give each its own variant");
     }
     if is_vulkan && variant.code.iter().any(|code| code.entry.block.is_none()) {

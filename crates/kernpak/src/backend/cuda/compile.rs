@@ -4,6 +4,7 @@
 //! |---|---|
 //! | One finished cubin | Nothing |
 //! | One PTX with no imports | The driver's PTX compiler, or failing that its loader, which keeps the cubin to itself |
+//! | PTX and the microkernels that it calls | The same, once they are spliced in |
 //! | Any with LTO-IR | nvJitLink |
 //! | Other PTX and relocatable cubins | The driver's linker |
 
@@ -15,7 +16,7 @@ use kernpak_package::{Format, Profile, Target, Version};
 
 use super::api::Api;
 use super::driver::CudaDriver;
-use super::input::{Input, architecture};
+use super::input::{Input, architecture, splice_microkernels};
 use super::module::{Module, Origin};
 use super::settings::Settings;
 use super::{assembler, linker, nvjitlink, stamp};
@@ -86,6 +87,7 @@ impl Compiler for CudaDriver {
         let inputs =
             job.units.iter().enumerate().map(|(position, unit)| Input::new(unit, position, job.options));
         let mut inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+        splice_microkernels(&mut inputs)?;
         if let [only] = &inputs[..] {
             if only.is_finished() {
                 only.settings.for_driver()?;

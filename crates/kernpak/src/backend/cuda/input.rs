@@ -47,6 +47,21 @@ impl Input {
     }
 }
 
+/// Puts the microkernels among the later inputs into the first, which calls them, and takes those off the list.
+pub(super) fn splice_microkernels(inputs: &mut Vec<Input>) -> Result<(), LoadError> {
+    for position in (1..inputs.len()).rev() {
+        let (host, library) = (&inputs[0], &inputs[position]);
+        if (host.format, library.format) == (Format::Ptx, Format::Ptx)
+            && let Some(fused) = kernpak_link::splice_library(&host.bytes, &library.bytes)
+                .map_err(|error| LoadError::Refused(error.to_string()))?
+        {
+            inputs[0].bytes = fused;
+            inputs.remove(position);
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn read(bytes: &[u8]) -> Option<kernpak_image::Image> {
     kernpak_image::read(bytes).ok()?.pop()?.images.pop()
 }

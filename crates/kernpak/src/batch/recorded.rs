@@ -34,7 +34,7 @@ pub(super) fn commands(entries: &[Entry]) -> impl Iterator<Item = &Command> {
 }
 
 impl Recorded {
-    /// Records in at most that many pieces, unless the driver declines. `code` keeps the commands' functions.
+    /// Records in about that many pieces, unless the driver declines. `code` keeps the commands' functions.
     pub fn new(
         device: &Device,
         entries: &[Entry],
@@ -44,7 +44,9 @@ impl Recorded {
         let dependencies = Dependencies::new(commands(entries));
         let (mut recorded, mut starts) = (Vec::new(), Vec::with_capacity(entries.len()));
         let length = entries.len().div_ceil(pieces);
-        for part in entries.chunks(length) {
+        // The device is idle until the first piece is patched, so where pieces are cheap a short one leads.
+        let (lead, rest) = entries.split_at(if pieces > 2 { length / 4 } else { 0 });
+        for part in [lead].into_iter().chain(rest.chunks(length)) {
             let (first, mut listed) = (starts.len(), Vec::new());
             for entry in part {
                 starts.push(listed.len());

@@ -236,12 +236,12 @@ fn overhaul(
 fn a_long_batch_that_keeps_changing_is_patched_and_launched_in_pieces() {
     on_sm_90(|fake, device, stream| {
         let ys = buffers::<8>(device);
-        for (chains, pieces) in [(1, 4), (4, 2), (8, 1)] {
+        for (chains, pieces) in [(1, &[16, 64, 64, 64, 48][..]), (4, &[128; 2]), (8, &[256])] {
             let (mut batch, ys) = (device.batch(), &ys[..chains]);
             assert_eq!(overhaul(fake, &mut batch, stream, ys, 0..16).len(), 256 + 1);
-            let piece = [vec![SET_FILL; 256 / pieces], vec![LAUNCH]].concat();
-            assert_eq!(overhaul(fake, &mut batch, stream, ys, 16..40), piece.repeat(pieces));
-            assert_eq!(submit(fake, &mut batch, stream).0, vec![LAUNCH; pieces]);
+            let calls = pieces.iter().flat_map(|steps| [vec![SET_FILL; *steps], vec![LAUNCH]].concat());
+            assert_eq!(overhaul(fake, &mut batch, stream, ys, 16..40), calls.collect::<Vec<_>>());
+            assert_eq!(submit(fake, &mut batch, stream).0, vec![LAUNCH; pieces.len()]);
             ys.iter().for_each(|y| assert_eq!(y.read_bytes().unwrap(), [39; 32]));
         }
     });
@@ -255,7 +255,7 @@ fn what_follows_a_refused_patch_is_enqueued_once_and_recorded_again() {
         stream.synchronize().unwrap();
         fake.fail(SET_FILL, 100, code::INVALID_VALUE);
         let calls = overhaul(fake, &mut batch, stream, &ys, 20..21);
-        assert_eq!((calls.iter().filter(|call| *call == LAUNCH).count(), fake.pending()), (1, 256));
+        assert_eq!((calls.iter().filter(|call| *call == LAUNCH).count(), fake.pending()), (2, 256));
         assert_eq!(ys[0].read_bytes().unwrap(), [20; 32]);
         submit(fake, &mut batch, stream);
         assert_eq!(edges(fake).len(), 256);

@@ -128,11 +128,13 @@ pub unsafe fn stream_from_raw(device: &Device, stream: *mut c_void, ownership: O
 pub fn raw_stream(stream: &Stream) -> Result<*mut c_void> {
     context_of(&stream.device)?;
     let mut guard = stream.lane.lock();
-    guard.may_capture = true;
     let queue = (guard.queue()? as &mut dyn Any).downcast_mut::<CudaQueue>();
     let queue = queue.ok_or_else(|| Error::invalid("the stream belongs to another back end"))?;
     queue.share();
-    Ok(queue.stream.0)
+    let handle = queue.stream.0;
+    // The null and legacy streams cannot be captured.
+    guard.may_capture |= handle as usize >= STREAM_PER_THREAD;
+    Ok(handle)
 }
 
 /// Marks the end of a borrowed stream's work, and then leaves its `CUstream` alone, so that the owner may

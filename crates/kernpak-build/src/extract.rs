@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use kernpak_package::micro::Microkernel;
 use kernpak_package::{
     Code, Effects, Entry, Format, Grid, ImageId, Kernel, Library, Package, Variant, write_atomically,
 };
@@ -16,7 +17,7 @@ use crate::label::numbered;
 use crate::loader::Loaded;
 use crate::routine::{Routine, Stored};
 use crate::toml_text::{array, binding, built_values, expr, quote, table, type_definition};
-use crate::{Error, extract_steps, extract_tvm, link, manifest, packer, signature};
+use crate::{Error, extract_micro, extract_steps, extract_tvm, link, manifest, packer, signature};
 
 /// Leaves room for a target and an extension within any file system's limit.
 const LONGEST_STEM: usize = 80;
@@ -32,7 +33,8 @@ pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBu
     let kernels = packer::read_all(package, &mut images)?;
     let data = Data::read(package, &kernels)?;
     let mut arrays = DataFiles::new(&data);
-    let named = name_images(&kernels);
+    let microkernels = packer::read_microkernels(package, &mut images)?;
+    let named = name_images(&kernels, &microkernels);
     let mut writer =
         Writer { text: String::new(), files: HashMap::new(), images: &images, libraries: Vec::new() };
     for (id, name) in &named {
@@ -43,6 +45,7 @@ pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBu
     writer.optional("name", package.name().map(quote));
     writer.optional("version", package.version().map(quote));
     writer.text.extend(package.tvm()?.map(extract_tvm::table));
+    writer.text += &extract_micro::tables(&microkernels, |image| writer.files[&image].0);
     let variants = kernels.iter().flat_map(|kernel| &kernel.variants);
     variants.flat_map(|variant| &variant.libraries).for_each(|library| writer.library(library));
     writer.text += &arrays.constants()?;
@@ -82,7 +85,7 @@ pub(crate) fn safe_stem(name: &str, fallback: &str) -> String {
 }
 
 /// A file name for each image, from its first use.
-fn name_images(kernels: &[Kernel]) -> Vec<(ImageId, String)> {
+fn name_images(kernels: &[Kernel], microkernels: &[Microkernel]) -> Vec<(ImageId, String)> {
     let uses = || {
         let variants = kernels.iter().flat_map(|kernel| kernel.variants.iter().map(move |v| (kernel, v)));
         variants.flat_map(|(kernel, variant)| variant.all_code().map(move |code| (kernel, variant, code)))
@@ -102,8 +105,17 @@ fn name_images(kernels: &[Kernel]) -> Vec<(ImageId, String)> {
         let stem = numbered(&stem, "-", |stem| taken.insert(file(stem).to_lowercase()));
         named.push((*image, file(&stem)));
     }
+    let mut seen: HashSet<_> = named.iter().map(|(id, _)| *id).collect();
+    for Microkernel { name, code, .. } in microkernels {
+        for Code { image, format, target, .. } in code.iter().filter(|code| seen.insert(code.image)) {
+            let file = |stem: &str| format!("{stem}.{target}.{}", format.extension());
+            let stem =
+                numbered(&safe_stem(name, "micro"), "-", |stem| taken.insert(file(stem).to_lowercase()));
+            named.push((*image, file(&stem)));
+        }
+    }
     for (kernel, variant, _) in uses() {
-        if let Some(id) = variant.source.filter(|id| named.iter().all(|(known, _)| known != id)) {
+        if let Some(id) = variant.source.filter(|id| seen.insert(*id)) {
             let stem = safe_stem(&stem(kernel, variant, true), "source");
             let stem = numbered(&stem, "-", |stem| taken.insert(format!("{stem}.txt").to_lowercase()));
             named.push((id, format!("{stem}.txt")));

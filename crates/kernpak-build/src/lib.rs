@@ -31,6 +31,7 @@ mod data;
 mod error;
 mod extract;
 mod extract_data;
+mod extract_micro;
 mod extract_steps;
 mod extract_tvm;
 mod input;

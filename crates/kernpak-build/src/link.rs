@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use kernpak_image::EntryPoint;
+use kernpak_package::micro::SYMBOL_PREFIX;
 use kernpak_package::{Code, Format, ImageId, Target};
 
 use crate::error::list;
@@ -50,6 +51,12 @@ pub(crate) fn check(own: &Stored, libraries: &[Library]) -> Result<(), String> {
     let names = list(libraries.iter().map(|library| &library.name));
     match missing(own) {
         symbols if symbols.is_empty() => {}
+        symbols if symbols.contains(SYMBOL_PREFIX) && libraries.is_empty() => {
+            return Err(format!(
+                "the {} is a host that has not been fused: it calls {symbols}",
+                own.describe()
+            ));
+        }
         symbols if libraries.is_empty() => {
             return Err(format!("the {} needs a link: nothing defines {symbols}", own.describe()));
         }
@@ -69,19 +76,22 @@ pub(crate) fn check(own: &Stored, libraries: &[Library]) -> Result<(), String> {
     Ok(())
 }
 
-/// `point` as it is once linked. A Vulkan library can add bindings, constants and needs of its own.
+/// `point` as it is once linked, if that can be done here. A Vulkan library can add bindings, constants and needs
+/// of its own, and so can a microkernel that is spliced into PTX.
 pub(crate) fn linked_point(
     (own, point): (&Stored, &EntryPoint),
     libraries: &[Library],
     store: &HashMap<ImageId, Vec<u8>>,
-) -> Result<EntryPoint, String> {
-    if libraries.is_empty() || !matches!(own.image.target, Target::Vulkan(_)) {
-        return Ok(point.clone());
+) -> Result<Option<EntryPoint>, String> {
+    if libraries.is_empty() {
+        return Ok(Some(point.clone()));
     }
-    let oldest =
-        libraries.iter().filter_map(|library| library.images.iter().min_by_key(|stored| stored.image.target));
-    let modules: Vec<_> =
-        [own].into_iter().chain(oldest).filter_map(|stored| Some(&store.get(&stored.id)?[..])).collect();
+    let oldest = libraries.iter().map(|library| {
+        let images = library.images.iter().filter(|stored| stored.image.format == own.image.format);
+        images.min_by_key(|stored| stored.image.target)
+    });
+    let modules = [Some(own)].into_iter().chain(oldest).map(|stored| Some(&store.get(&stored?.id)?[..]));
+    let Some(modules) = modules.collect::<Option<Vec<_>>>() else { return Ok(None) };
     let failed = |cause: &dyn std::fmt::Display| {
         let numbered =
             (1..).zip(libraries).map(|(number, library)| format!(", {number} is `{}`", library.name));
@@ -91,19 +101,30 @@ pub(crate) fn linked_point(
             numbered.collect::<String>()
         )
     };
-    let linked = kernpak_link::link_spirv(&modules).map_err(|cause| failed(&cause))?;
+    let splice = |host: Option<Vec<u8>>, library: &&[u8]| {
+        host.map_or(Ok(None), |host| kernpak_link::splice_library(&host, library))
+    };
+    let linked = match (own.image.target, own.image.format) {
+        (Target::Vulkan(_), _) => kernpak_link::link_spirv(&modules).map(Some),
+        (_, Format::Ptx) => modules[1..].iter().try_fold(Some(modules[0].to_vec()), splice),
+        _ => Ok(None),
+    };
+    let Some(linked) = linked.map_err(|cause| failed(&cause))? else { return Ok(None) };
     let compilations = kernpak_image::read(&linked).map_err(|cause| failed(&cause))?;
     let images = || compilations.iter().flat_map(|compilation| &compilation.images);
     let name = &point.entry.name;
-    images().flat_map(|image| &image.entries).find(|linked| linked.entry.name == *name).cloned().ok_or_else(
-        || {
+    images()
+        .flat_map(|image| &image.entries)
+        .find(|linked| linked.entry.name == *name)
+        .cloned()
+        .map(Some)
+        .ok_or_else(|| {
             let refused = images().flat_map(|image| &image.refused).find(|refused| refused.name == *name);
             format!(
                 "once linked, `{name}` cannot run: {}",
                 refused.map_or("it is gone", |refused| &refused.reason)
             )
-        },
-    )
+        })
 }
 
 /// The symbols that `images` import and none of them exports.

@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use kernpak_cache::Cache;
+use kernpak_package::micro::Microkernel;
 use kernpak_package::{Compression, ImageId, Kernel, Package, PackageBuilder, TvmMetadata, Variant};
 
 use crate::bare::{self, Candidate, Pending};
@@ -54,6 +55,7 @@ pub(crate) struct Contents {
     pub name: Option<String>,
     pub version: Option<String>,
     pub kernels: Vec<Kernel>,
+    pub microkernels: Vec<Microkernel>,
     pub drafts: Option<Drafts>,
     pub data: Data,
     pub candidates: Vec<Candidate>,
@@ -75,6 +77,7 @@ pub struct Packer {
     /// Each name and version that an input has given.
     titles: BTreeSet<(Option<String>, Option<String>)>,
     kernels: BTreeMap<String, (Kernel, PathBuf)>,
+    microkernels: BTreeMap<String, (Microkernel, PathBuf)>,
     drafts: Vec<Drafts>,
     data: Merged,
     tvm: tvm::metadata::Merged,
@@ -248,12 +251,21 @@ impl Packer {
     ) -> Result<(), Error> {
         let mut report = reporter(&mut self.observer);
         let mut loader = Loader::new(&mut self.workshop, &mut report);
-        let Contents { name, version, kernels, drafts, mut data, candidates, pending, tvm } =
+        let Contents { name, version, kernels, microkernels, drafts, mut data, candidates, pending, tvm } =
             load(&mut loader)?;
         let Loader { images, mut warnings, data: imported, tvm: derived, .. } = loader;
         drop(report);
         for kernel in &kernels {
             self.is_new(kernel, path)?;
+        }
+        for new in &microkernels {
+            if let Some((_, first)) = self.microkernels.get(&new.name).filter(|(known, _)| known != new) {
+                let (first, name) = (first.display(), &new.name);
+                return Err(Error::input(
+                    path,
+                    format_args!("{first} has a different microkernel called `{name}`"),
+                ));
+            }
         }
         data.absorb(imported).map_err(|problem| Error::input(path, problem))?;
         let tvm = self.tvm.clone().with(tvm, derived, path)?;
@@ -266,6 +278,7 @@ impl Packer {
             warnings.push("the inputs differ in name or version, so the package has neither".into());
         }
         self.kernels.extend(kernels.into_iter().map(|kernel| (kernel.name.clone(), (kernel, path.into()))));
+        self.microkernels.extend(microkernels.into_iter().map(|new| (new.name.clone(), (new, path.into()))));
         self.drafts.extend(drafts);
         self.candidates.extend(candidates);
         self.pending.extend(pending);
@@ -324,7 +337,7 @@ impl Packer {
 
     fn builder(&self) -> Result<PackageBuilder, Error> {
         let kernels = self.callables(&mut Vec::new())?;
-        if kernels.is_empty() && !self.data.has_constants() {
+        if kernels.is_empty() && self.microkernels.is_empty() && !self.data.has_constants() {
             return Err(Error::Empty);
         }
         let mut builder = PackageBuilder::new();
@@ -336,7 +349,11 @@ impl Packer {
         if let Some(metadata) = self.tvm.resolve(&mut Vec::new()) {
             builder.tvm(metadata);
         }
-        let used: HashSet<_> = kernels.iter().flat_map(|(kernel, _)| image_ids(kernel)).collect();
+        let mut used: HashSet<_> = kernels.iter().flat_map(|(kernel, _)| image_ids(kernel)).collect();
+        for (microkernel, _) in self.microkernels.values() {
+            used.extend(microkernel.code.iter().map(|code| code.image));
+            builder.add_microkernel(microkernel.clone())?;
+        }
         for image in used.iter().filter_map(|id| self.images.get(id)) {
             builder.add_image(image.clone());
         }
@@ -381,6 +398,19 @@ pub(crate) fn read_all(
     Ok(kernels)
 }
 
+/// The same for its microkernels.
+pub(crate) fn read_microkernels(
+    package: &Package,
+    store: &mut HashMap<ImageId, Vec<u8>>,
+) -> Result<Vec<Microkernel>, Error> {
+    let names = package.microkernel_names()?;
+    let all = names.iter().map(|name| package.microkernel(name)).collect::<Result<Vec<_>, _>>()?;
+    for code in all.iter().flat_map(|microkernel| &microkernel.code) {
+        store.insert(code.image, package.image(code.image)?);
+    }
+    Ok(all)
+}
+
 fn unpack(loader: &mut Loader<'_>, path: &Path) -> Result<Contents, Error> {
     loader.announce(path);
     let package = Package::open(path)?;
@@ -391,6 +421,7 @@ fn unpack(loader: &mut Loader<'_>, path: &Path) -> Result<Contents, Error> {
         version: package.version().map(Into::into),
         data: Data::read(&package, &kernels)?,
         kernels,
+        microkernels: read_microkernels(&package, &mut loader.images)?,
         ..Contents::default()
     })
 }

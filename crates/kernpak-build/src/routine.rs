@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use kernpak_image::{EntryPoint, Image};
-use kernpak_package::{Access, Backend, Code, DType, Effects, Entry, ImageId, Place, Slot, Type};
+use kernpak_package::{Access, Code, DType, Effects, Entry, ImageId, Place, Slot, Type};
 
 use crate::link::{self, Library};
 use crate::signature;
@@ -83,16 +83,18 @@ impl Routine {
         libraries: &[Library],
         store: &HashMap<ImageId, Vec<u8>>,
     ) -> Result<Self, String> {
-        let mut points = Vec::new();
+        let (mut points, mut is_seen_whole) = (Vec::new(), true);
         for &(stored, point) in found {
             link::check(stored, libraries)?;
-            points.push(link::linked_point((stored, point), libraries, store)?);
+            let linked = link::linked_point((stored, point), libraries, store)?;
+            is_seen_whole &= linked.is_some();
+            points.push(linked.unwrap_or_else(|| point.clone()));
         }
         let mut routine =
             Self::new(&found.iter().map(|(stored, _)| *stored).zip(&points).collect::<Vec<_>>())?;
         routine.libraries = libraries.iter().map(Library::packed).collect();
-        // Only a Vulkan link is made here, and nothing else shows what a library touches.
-        if !libraries.is_empty() && routine.backend() != Some(Backend::Vulkan) {
+        // Nothing but the link shows what a library touches.
+        if !is_seen_whole {
             routine.effects = Effects::Any;
         }
         Ok(routine)
@@ -119,10 +121,6 @@ impl Routine {
     pub fn add_lto_ir<'a>(&mut self, images: impl Iterator<Item = &'a Stored>) {
         let Some(entry) = self.code.first().map(|code| code.entry.clone()) else { return };
         self.code.extend(images.map(|stored| stored.lto_code(&entry)));
-    }
-
-    pub fn backend(&self) -> Option<Backend> {
-        self.code.first().map(|code| code.target.backend())
     }
 
     pub fn all_code(&self) -> impl Iterator<Item = &Code> {

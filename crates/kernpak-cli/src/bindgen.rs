@@ -1,13 +1,12 @@
 //! `kpk bindgen`.
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use kernpak_build::{Bindings, Language};
 use kernpak_package::write_atomically;
 
-use crate::{Input, Usage, terminal};
+use crate::{Input, Usage, spare_inputs, terminal};
 
 /// Generate typed wrappers for a package's kernels
 ///
@@ -44,13 +43,7 @@ impl Bindgen {
     pub fn execute(self) -> Result<()> {
         ensure!(self.prefix.is_none() || self.lang == Lang::C, Usage("--prefix is only for --lang c".into()));
         let output = self.output.filter(|path| path.as_os_str() != "-");
-        if let Some(path) = &output {
-            let real = fs::canonicalize(path).ok();
-            ensure!(
-                real.is_none() || real != fs::canonicalize(&self.input.file).ok(),
-                Usage(format!("{} is the input, and would be lost; give -o another name", path.display()))
-            );
-        }
+        output.iter().try_for_each(|path| spare_inputs(path, [&self.input.file]))?;
         let bindings = self.prefix.into_iter().fold(Bindings::new(&self.input.open()?)?, Bindings::prefix);
         let text = bindings.generate(match self.lang {
             Lang::Rust => Language::Rust,

@@ -14,6 +14,7 @@ mod export;
 mod extract;
 mod init;
 mod inspect;
+mod micro;
 mod pack;
 mod run;
 mod terminal;
@@ -23,11 +24,11 @@ mod timing;
 mod trace;
 mod verify;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{env, fmt};
+use std::{env, fmt, fs};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 use kernpak::Package;
 
@@ -46,6 +47,7 @@ enum Command {
     Extract(extract::Extract),
     Export(export::Export),
     Bindgen(bindgen::Bindgen),
+    Micro(Box<micro::Micro>),
     Devices(devices::Devices),
     Cache(cache::Cache),
 }
@@ -82,6 +84,16 @@ impl Input {
     }
 }
 
+/// Refuses to write over one of `inputs`.
+fn spare_inputs<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let real = fs::canonicalize(output).ok();
+    ensure!(
+        real.is_none() || inputs.into_iter().all(|input| fs::canonicalize(input).ok() != real),
+        Usage(format!("{} is the input, and would be lost; give -o another name", output.display()))
+    );
+    Ok(())
+}
+
 /// Wrong usage that shows only after the flags have been parsed.
 #[derive(Debug)]
 struct Usage(String);
@@ -107,6 +119,7 @@ fn main() -> ExitCode {
         Command::Extract(command) => command.execute(),
         Command::Export(command) => command.execute(),
         Command::Bindgen(command) => command.execute(),
+        Command::Micro(command) => command.execute(),
         Command::Devices(command) => command.execute(),
         Command::Cache(command) => command.execute(),
     };

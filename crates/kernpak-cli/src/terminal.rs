@@ -15,7 +15,7 @@ pub fn line(text: impl Display) -> Result<()> {
 
 /// Prints a result that has lines and tabs of its own.
 pub fn text(text: &str) -> Result<()> {
-    write_result(&escape_controls(text.replace("\r\n", "\n").trim_end(), &['\n', '\t'], spell))
+    write_result(&several_lines(text))
 }
 
 /// Prints a result as JSON.
@@ -27,9 +27,8 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 
 /// Prints a message to stderr. It may hold a compiler's log, so it keeps its lines and tabs.
 pub fn note(text: impl Display) {
-    let text = text.to_string().replace("\r\n", "\n");
     // There is nowhere to report that stderr is gone.
-    let _ = writeln!(io::stderr(), "{}", escape_controls(text.trim_end(), &['\n', '\t'], spell));
+    let _ = writeln!(io::stderr(), "{}", several_lines(&text.to_string()));
 }
 
 pub fn warn(warnings: &[String]) {
@@ -48,6 +47,10 @@ fn write_result(text: &str) -> Result<()> {
 
 fn one_line(text: impl Display) -> String {
     escape_controls(&text.to_string(), &[], spell)
+}
+
+fn several_lines(text: &str) -> String {
+    escape_controls(text.replace("\r\n", "\n").trim_end(), &['\n', '\t'], spell)
 }
 
 fn spell(control: char) -> String {

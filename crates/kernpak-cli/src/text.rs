@@ -30,7 +30,11 @@ pub fn contents(package: &Package) -> Result<String, Error> {
     // One that needs a later release counts as a kernel.
     let functions =
         names.iter().filter(|name| package.kernel(name).is_ok_and(|kernel| kernel.body.is_some())).count();
-    let others = [(functions, "function"), (package.constant_names()?.len(), "constant")];
+    let others = [
+        (functions, "function"),
+        (package.constant_names()?.len(), "constant"),
+        (package.microkernel_names()?.len(), "microkernel"),
+    ];
     let mut parts = vec![count(names.len() - functions, "kernel")];
     parts.extend(
         others.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun)),

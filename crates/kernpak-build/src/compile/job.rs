@@ -162,6 +162,8 @@ pub(crate) struct Job {
     pub instance: Option<String>,
     /// WGSL overrides by name or id, each as the bits of an `f64`.
     pub overrides: BTreeMap<String, u64>,
+    /// The text of [`SHIM_HEADER`](super::SHIM_HEADER), for a microkernel or a host of some.
+    pub shim: Option<String>,
 }
 
 impl Job {
@@ -177,12 +179,26 @@ impl Job {
             options: Vec::new(),
             instance: None,
             overrides: BTreeMap::new(),
+            shim: None,
         }
     }
 
     /// The same CUDA compilation, to PTX.
     pub fn as_ptx(&self) -> Self {
         Self { goal: self.goal.map(|goal| Goal { form: Form::Ptx, ..goal }), ..self.clone() }
+    }
+
+    /// Has the source include `shim`. On CUDA it is then relocatable, and not a cubin, which cannot be spliced.
+    pub fn take_shim(&mut self, shim: &str) {
+        self.shim = Some(shim.into());
+        match self.language {
+            Language::Cuda => self.linkage = Linkage::Kernel,
+            _ if self.linkage == Linkage::Library => self.linkage = Linkage::None,
+            _ => {}
+        }
+        if self.language == Language::Cuda && self.goal.is_some_and(|goal| goal.form == Form::Plain) {
+            *self = self.as_ptx();
+        }
     }
 
     /// The source's folder, as a full path.

@@ -43,6 +43,9 @@ const OLDEST_DEFAULT_SM: u32 = 75;
 const CONSTANT_HEADER: (&str, &str) =
     ("kernpak/constant.cuh", include_str!("../../../../include/kernpak/constant.cuh"));
 
+/// The name that includes a shim.
+const SHIM_HEADER: &str = "kernpak/micro.h";
+
 const NO_CUDA: &str = "found neither nvcc nor NVRTC; install the CUDA toolkit or run `pip install \
                        nvidia-cuda-nvrtc-cu12 nvidia-cuda-runtime-cu12`, or name one in KERNPAK_NVCC or \
                        KERNPAK_NVRTC";

@@ -1,11 +1,10 @@
 //! CUDA C++ through nvcc.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::tool::{self, Environment, Feed, Tool};
-use super::{CONSTANT_HEADER, Form, Goal, Job, Linkage, Output, entry_points, folder_of, read_source};
+use super::{CONSTANT_HEADER, Form, Goal, Job, Linkage, Output, entry_points, read_source};
 use crate::Error;
 
 pub(super) const VARIABLE: &str = "KERNPAK_NVCC";
@@ -83,9 +82,7 @@ impl Nvcc {
             }
         };
         let headers = tool::scratch()?;
-        let header = headers.path().join(CONSTANT_HEADER.0);
-        let written = fs::create_dir(folder_of(&header)).and_then(|()| fs::write(&header, CONSTANT_HEADER.1));
-        written.map_err(Error::io("write", &header))?;
+        tool::write_header(headers.path(), CONSTANT_HEADER)?;
         let ours = format!("--system-include={}", headers.path().display());
         // The symbols of an anonymous namespace hold a hash of the source's full path, unless the front
         // end is told another.

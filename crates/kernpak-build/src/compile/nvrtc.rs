@@ -174,6 +174,7 @@ impl Nvrtc {
         options.extend_from_slice(&job.options);
         let mut headers = texts.unwrap_or_default();
         headers.entry(CONSTANT_HEADER.0.into()).or_insert(CONSTANT_HEADER.1.into());
+        headers.extend(job.shim.clone().map(|shim| (super::SHIM_HEADER.into(), shim)));
         let input = Input { source, headers, options, instance: job.instance.as_ref(), form: goal.form };
         // NVRTC does not say what it read, and an option can make it read what no source names.
         let reads_more =

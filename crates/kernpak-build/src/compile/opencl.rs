@@ -164,8 +164,11 @@ fn ocloc_to_spirv(ocloc: &Tool, job: &Job) -> Result<Output, Error> {
     // Its messages name only the files that are included, and this spares the defines any quoting.
     let defines = job.defines.iter().map(|(name, value)| format!("#define {name} {value}\n"));
     let text = format!("{}#include \"{}\"\n", defines.collect::<String>(), job.name().display());
+    let own = tool::scratch()?;
+    job.shim.iter().try_for_each(|shim| tool::write_header(own.path(), (super::SHIM_HEADER, shim)))?;
+    let folders = job.shim.iter().map(|_| own.path()).chain([Path::new(".")]);
     let folders =
-        [".".into()].into_iter().chain(job.include.iter().map(|folder| folder.display().to_string()));
+        folders.chain(job.include.iter().map(AsRef::as_ref)).map(|folder| folder.display().to_string());
     let mut options = vec!["-cl-kernel-arg-info".to_string()];
     options.extend(job.options.iter().all(|option| !option.starts_with("-cl-std")).then(|| STANDARD.into()));
     options.extend(folders.flat_map(|folder| ["-I".into(), folder]).chain(job.options.iter().cloned()));

@@ -9,7 +9,7 @@ use std::{env, fs, mem};
 
 use tempfile::TempDir;
 
-use super::{Job, Output};
+use super::{Job, Output, SHIM_HEADER};
 use crate::Error;
 
 pub(super) const CUDA_HOMES: [&str; 2] = ["CUDA_HOME", "CUDA_PATH"];
@@ -119,11 +119,15 @@ impl Tool {
         let [output, depfile, copy] = ["image", "image.d", "source"].map(|name| scratch.path().join(name));
         let write = |text: &str| {
             let file = copy.join(name);
-            let written = fs::create_dir(&copy).and_then(|()| fs::write(&file, text));
+            let written = fs::create_dir_all(&copy).and_then(|()| fs::write(&file, text));
             written.map_err(Error::io("write", &file)).map(|()| file)
         };
         let mut command = self.command(job)?;
         command.args(args);
+        if let Some(shim) = &job.shim {
+            write_header(&copy, (SHIM_HEADER, shim))?;
+            command.arg([OsStr::new("-I"), copy.as_os_str()].join(OsStr::new("")));
+        }
         command.args(
             job.include.iter().map(|folder| [OsStr::new("-I"), folder.as_os_str()].join(OsStr::new(""))),
         );
@@ -185,6 +189,13 @@ impl Tool {
 
 pub(super) fn scratch() -> Result<TempDir, Error> {
     tempfile::tempdir().map_err(Error::io("make a folder in", &env::temp_dir()))
+}
+
+/// Writes one of our own headers, given its name and text, where a search of `folder` finds it.
+pub(super) fn write_header(folder: &Path, (name, text): (&str, &str)) -> Result<(), Error> {
+    let header = folder.join(name);
+    let written = fs::create_dir_all(super::folder_of(&header)).and_then(|()| fs::write(&header, text));
+    written.map_err(Error::io("write", &header))
 }
 
 /// The files that the first rule of a makefile depends on.

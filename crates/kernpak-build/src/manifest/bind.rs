@@ -34,7 +34,12 @@ pub(super) fn bind<'a>(
     warnings: &mut Vec<String>,
 ) -> Result<(Variant, Origins<'a>), Error> {
     let mut origins = Origins::new(spec.at);
-    let lets = origins.table(Part::OwnLet, &spec.lets);
+    let settings = found
+        .micro
+        .lets
+        .iter()
+        .map(|(name, value)| (name.clone(), Located { value: value.clone(), at: spec.at }));
+    let lets = origins.table(Part::OwnLet, &settings.chain(spec.lets.clone()).collect());
     let names = Names { kernel, lets: &lets };
     let matcher = Matcher { names, slots: &found.routine.slots[..found.visible()], family, at: spec.at };
     let bindings = bindings(spec, found, &matcher, derived, warnings)?;
@@ -53,6 +58,10 @@ pub(super) fn bind<'a>(
     variant.cooperative = origins.one(Part::Cooperative, spec.cooperative.as_ref()).unwrap_or(false);
     variant.dependent = origins.one(Part::Dependent, spec.dependent.as_ref()).unwrap_or(false);
     variant.subgroup_size = origins.one(Part::SubgroupSize, spec.subgroup_size.as_ref());
+    variant.subgroup_size = found
+        .micro
+        .subgroup_size(variant.subgroup_size)
+        .map_err(|problem| origins.place(Part::SubgroupSize).error(problem))?;
     variant.spec_over = origins.table(Part::SpecOver, &spec.spec_over);
     variant.effects = spec.effects.unwrap_or(found.routine.effects);
     variant.distinct = spec.distinct;

@@ -5,10 +5,12 @@ use std::path::Path;
 use std::rc::Rc;
 
 use kernpak_image::EntryPoint;
+use kernpak_package::micro::Catalog;
 use kernpak_package::{Backend, Code, Entry, ImageId, Type, did_you_mean};
 
 use super::document::Located;
 use super::files::{File, Files, blame};
+use super::host::{Host, Inherited};
 use super::library::{self, Libraries, LibrarySpec};
 use super::recipe::Role;
 use super::spec::{KernelSpec, VariantSpec};
@@ -28,6 +30,7 @@ pub(super) struct Found {
     pub labels: Vec<String>,
     /// The constants that the compiler folded in, if it is one that does.
     pub overrides: Option<BTreeSet<String>>,
+    pub micro: Inherited,
     loaded: Vec<Rc<Loaded>>,
     /// A compilation that would tell more of the slots' types.
     ptx: Option<Job>,
@@ -62,6 +65,7 @@ pub(super) fn find_all(
     loader: &mut Loader<'_>,
     folder: &Path,
     libraries: &[LibrarySpec<'_>],
+    catalog: &Catalog,
     kernels: &[KernelSpec<'_>],
 ) -> Result<Vec<Vec<Found>>, Error> {
     let variants =
@@ -70,14 +74,20 @@ pub(super) fn find_all(
     let libraries = library::linked(libraries, &links, &mut loader.warnings)?;
     let roles = libraries.iter().map(|spec| (&spec.code, Role::Library));
     let roles = roles.chain(variants().map(|(_, spec)| (&spec.code, Role::Variant(spec))));
-    let plans = roles.map(|(code, role)| code.plan(loader, folder, role)).collect::<Result<Vec<_>, _>>()?;
+    let mut plans =
+        roles.map(|(code, role)| code.plan(loader, folder, role)).collect::<Result<Vec<_>, _>>()?;
+    let hosts = variants()
+        .zip(&mut plans[libraries.len()..])
+        .map(|((_, spec), plan)| Host::plan(spec, catalog, plan));
+    let hosts = hosts.collect::<Result<Vec<_>, _>>()?;
     loader.prepare(plans.iter().flatten().flat_map(File::jobs));
     let mut plans = plans.into_iter();
     let loaded =
         libraries.iter().zip(&mut plans).map(|(spec, plan)| Ok((spec.name.value, spec.load(loader, plan)?)));
     let libraries = Libraries(loaded.collect::<Result<_, Error>>()?);
-    let found =
-        variants().zip(plans).map(|((kernel, spec), plan)| find(loader, kernel, spec, plan, &libraries));
+    let found = variants()
+        .zip(plans.zip(hosts))
+        .map(|((kernel, spec), plan)| find(loader, kernel, spec, plan, &libraries));
     let mut found = found.collect::<Result<Vec<_>, _>>()?;
     loader.prepare(found.iter().flat_map(|found| &found.ptx));
     for ((_, spec), found) in variants().zip(&mut found) {
@@ -96,10 +106,11 @@ fn find(
     loader: &mut Loader<'_>,
     kernel: &str,
     spec: &VariantSpec<'_>,
-    plan: Vec<File>,
+    (plan, host): (Vec<File>, Host<'_>),
     libraries: &Libraries<'_>,
 ) -> Result<Found, Error> {
-    let (files, first) = (spec.code.load(loader, plan)?, &spec.code.files[0]);
+    let (mut files, first) = (spec.code.load(loader, plan)?, &spec.code.files[0]);
+    let (at_load, micro) = host.fuse(loader, &mut files)?;
     let readable: Vec<_> = files.readable().collect();
     let instance = files.loaded.iter().chain(&files.witnesses).find_map(|loaded| loaded.instance.as_deref());
     let symbol = match (instance, &spec.entry) {
@@ -121,7 +132,7 @@ fn find(
         rivals,
     )?;
     let backend = images.first().map_or(Backend::Cuda, |stored| stored.image.target.backend());
-    let libraries = libraries.named(&spec.link, backend)?;
+    let libraries = [libraries.named(&spec.link, backend)?, at_load].concat();
     let at = spec.link.first().map_or(first.at, |link| link.at);
     let routine = match readable.iter().find_map(|&stored| Some((stored, stored.entry_point(symbol)?))) {
         Some(witness) => read_routine(&images, witness, &libraries, &loader.images),
@@ -138,7 +149,7 @@ fn find(
     let labels = labels.into_iter().map(|label| label + &spec.combination.suffix).collect();
     let Files { loaded, triton, ptx, overrides, .. } = files;
     let ptx = ptx.filter(|_| routine.slots.iter().any(|slot| matches!(slot.ty, Type::Unknown(_))));
-    Ok(Found { routine, triton, labels, overrides, loaded, ptx })
+    Ok(Found { routine, triton, labels, overrides, micro, loaded, ptx })
 }
 
 /// The images that have `symbol`, and the LTO-IR that is taken to.

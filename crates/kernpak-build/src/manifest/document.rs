@@ -127,7 +127,7 @@ impl<'a> Position<'a> {
 }
 
 /// Something read from a manifest, and where.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct Located<'a, T> {
     pub value: T,
     pub at: Position<'a>,

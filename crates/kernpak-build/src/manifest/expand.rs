@@ -32,7 +32,33 @@ pub(super) struct Build<'a> {
     lets: Spanned<DeValue<'a>>,
 }
 
-impl Build<'_> {
+impl<'a> Build<'a> {
+    /// One for each combination of the matrix of a table, which has the keys `own` and inherits `defaults`.
+    pub fn all(
+        (family, at): (usize, Position<'a>),
+        own: &Table<'a>,
+        defaults: &Table<'a>,
+        lets: &[Node<'a>],
+    ) -> Result<Vec<Self>, Error> {
+        let mut all = inherit(own.clone(), defaults);
+        let matrix = all.get("matrix");
+        all.0.retain(|node| node.key != "matrix");
+        let build = |combination: Combination<'a>| {
+            let settings = combination.settings.iter();
+            let settings = settings.map(|setting| (setting.name.value, setting.value.value.to_string()));
+            Ok(Build {
+                family,
+                own: own.0.iter().map(|node| node.key).collect(),
+                offset: at.offset(),
+                document: at.document_with(settings.collect()),
+                table: Spanned::new(0..0, fill_table(&all.0, &combination)?),
+                lets: fill_lets(lets, &combination, |entry| is_set_by(entry, &combination))?,
+                combination,
+            })
+        };
+        Combination::all(matrix)?.into_iter().map(build).collect()
+    }
+
     /// The variant's table.
     pub fn at(&self) -> Position<'_> {
         self.document.at(self.offset)
@@ -69,22 +95,7 @@ impl<'a> Expanded<'a> {
         }
         let mut builds = Vec::new();
         for (family, (at, own)) in variants.into_iter().enumerate() {
-            let mut all = inherit(own.clone(), &defaults);
-            let matrix = all.get("matrix");
-            all.0.retain(|node| node.key != "matrix");
-            for combination in Combination::all(matrix)? {
-                let settings = combination.settings.iter();
-                let settings = settings.map(|setting| (setting.name.value, setting.value.value.to_string()));
-                builds.push(Build {
-                    family,
-                    own: own.0.iter().map(|node| node.key).collect(),
-                    offset: at.offset(),
-                    document: at.document_with(settings.collect()),
-                    table: Spanned::new(0..0, fill_table(&all.0, &combination)?),
-                    lets: fill_lets(&lets, &combination, |entry| is_set_by(entry, &combination))?,
-                    combination,
-                });
-            }
+            builds.extend(Build::all((family, at), &own, &defaults, &lets)?);
         }
         // A placeholder that no build sets is reported here.
         let is_left = |entry| builds.iter().all(|build| !is_set_by(entry, &build.combination));

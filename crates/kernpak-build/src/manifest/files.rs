@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use kernpak_package::Format;
+use kernpak_package::{Backend, Format};
 
 use super::document::{Located, Node, Position, Table, values};
 use super::recipe::{self, Recipe, Role, Source};
@@ -34,6 +34,21 @@ impl File {
     pub fn jobs(&self) -> impl Iterator<Item = &Job> {
         let source = if let Self::Source(source) = self { Some(source) } else { None };
         source.into_iter().flat_map(|source| source.jobs.iter().chain(&source.witness))
+    }
+
+    /// If it is a source, has it include the shim that `make` gives for its back end.
+    pub fn give_shim(&mut self, make: impl FnOnce(Backend) -> Result<String, Error>) -> Result<(), Error> {
+        let Self::Source(source) = self else { return Ok(()) };
+        let Some(Job { language, path, .. }) = source.jobs.first() else { return Ok(()) };
+        if matches!(language, Language::Wgsl | Language::Slang) {
+            return Err(Error::input(
+                path,
+                "microkernels and their hosts are written in CUDA C++, GLSL or OpenCL C",
+            ));
+        }
+        let shim = make(language.backend())?;
+        source.jobs.iter_mut().chain(&mut source.witness).for_each(|job| job.take_shim(&shim));
+        Ok(())
     }
 }
 

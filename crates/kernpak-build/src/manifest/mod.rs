@@ -10,13 +10,16 @@ mod document;
 mod expand;
 mod files;
 mod function;
+mod host;
 mod imported;
 mod library;
 mod matrix;
 mod metadata;
+mod micro;
 mod names;
 mod origins;
 mod placeholder;
+mod protocol;
 mod recipe;
 mod spec;
 mod step;
@@ -42,6 +45,7 @@ use expand::Expanded;
 use function::FunctionSpec;
 pub(crate) use function::{Catalog, Drafts};
 use library::LibrarySpec;
+use micro::MicroSpec;
 use origins::Origins;
 pub(crate) use placeholder::escape;
 use spec::KernelSpec;
@@ -54,7 +58,7 @@ pub(crate) const FILE_NAME: &str = "kernpak.toml";
 pub(crate) fn recognizes(path: &Path, start: &[u8]) -> bool {
     let names_kernel = |line: &str| {
         let line = line.trim_start_matches(['\u{feff}', ' ', '\t', '[']);
-        let rest = line.strip_prefix("kernel").or(line.strip_prefix("function"));
+        let rest = ["kernel", "function", "micro"].iter().find_map(|table| line.strip_prefix(table));
         rest.is_some_and(|rest| rest.trim_start().starts_with(['.', ']', '=']))
     };
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
@@ -84,8 +88,13 @@ pub(crate) fn load(
 ) -> Result<Contents, Error> {
     let document = Document::new(path, text);
     let root = document.parse()?;
-    let keys = Node::root(&document, &root)
-        .table("the manifest", &["name", "version", "kernel", "function", "library", "constant", "tvm"])?;
+    let keys = Node::root(&document, &root).table(
+        "the manifest",
+        &[
+            "name", "version", "kernel", "function", "library", "constant", "tvm", "micro", "protocol",
+            "catalog",
+        ],
+    )?;
     let title = |key| keys.read(key, |node| node.string().map(String::from));
     let (name, version) = (title("name")?, title("version")?);
     let tvm = keys.read("tvm", tvm::metadata)?;
@@ -99,13 +108,22 @@ pub(crate) fn load(
     if let Some(function) = keys.read("function", Node::entries)?.into_iter().flatten().find(is_taken) {
         return Err(function.key_at.error(format_args!("a kernel is called `{}` too", function.key)));
     }
+    let micro_builds = micro::builds(&keys)?;
+    let micro_specs = MicroSpec::read_all(&micro_builds, &protocol::read_all(&keys)?)?;
     let mut arrays = Arrays::new(folder);
     let constants = keys.read("constant", |table| arrays.constants(loader, table))?.unwrap_or_default();
-    if specs.is_empty() && functions.is_empty() && constants.is_empty() && tvm.is_none() {
+    if specs.is_empty()
+        && functions.is_empty()
+        && constants.is_empty()
+        && micro_specs.is_empty()
+        && tvm.is_none()
+    {
         return Err(document.at(0).error("the manifest has no kernels; add one, as in `[kernel.saxpy]`"));
     }
     let libraries = keys.read("library", LibrarySpec::read_all)?.unwrap_or_default();
-    let found = code::find_all(loader, folder, &libraries, &specs)?;
+    let microkernels = micro::load_all(loader, folder, &micro_specs)?;
+    let catalog = micro::catalog(loader, folder, &microkernels, &keys)?;
+    let found = code::find_all(loader, folder, &libraries, &catalog, &specs)?;
     let kernels = specs.iter().zip(&found).map(|(spec, found)| kernel(loader, spec, found));
     let kernels: Vec<Kernel> = kernels.collect::<Result<_, _>>()?;
     let mut tests = BTreeMap::new();
@@ -117,7 +135,7 @@ pub(crate) fn load(
     let data = Data { constants, tests, bytes: arrays.bytes };
     let drafts =
         (!signatures.is_empty()).then(|| Drafts { path: path.into(), text: text.into(), signatures });
-    Ok(Contents { name, version, kernels, drafts, data, tvm, ..Contents::default() })
+    Ok(Contents { name, version, kernels, microkernels, drafts, data, tvm, ..Contents::default() })
 }
 
 fn kernel(loader: &mut Loader<'_>, spec: &KernelSpec<'_>, all: &[Found]) -> Result<Kernel, Error> {

@@ -11,6 +11,7 @@ use super::binding::Reader;
 use super::document::{Located, Node, Position, Table, values};
 use super::expand::{Build, Expanded};
 use super::files::CodeSpec;
+use super::host::HostSpec;
 use super::matrix::Combination;
 use super::metadata::MetadataSpec;
 use super::origins::Origins;
@@ -25,6 +26,8 @@ pub(super) const VARIANT_KEYS: &[&str] = &[
     "source",
     "targets",
     "link",
+    "micro",
+    "fuse",
     "let",
     "when",
     "args",
@@ -88,6 +91,7 @@ pub(super) struct VariantSpec<'a> {
     pub code: CodeSpec<'a>,
     /// The names of its libraries.
     pub link: Vec<Located<'a, &'a str>>,
+    pub micro: HostSpec<'a>,
     pub metadata: MetadataSpec<'a>,
     pub entry: Option<Located<'a, &'a str>>,
     /// A file of text to keep with it.
@@ -181,6 +185,7 @@ impl<'a> VariantSpec<'a> {
             combination: &build.combination,
             code,
             link: keys.list("link", Node::text)?,
+            micro: HostSpec::read(keys)?,
             metadata: MetadataSpec::read(keys)?,
             entry: keys.read("entry", Node::text)?,
             source: keys.read("source", Node::text)?,

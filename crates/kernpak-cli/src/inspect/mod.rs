@@ -71,6 +71,10 @@ impl Inspect {
             size(report.bytes),
         ))?;
         report.kernels.iter().try_for_each(print_kernel)?;
+        for row in &report.microkernels {
+            terminal::line("")?;
+            row.lines().iter().try_for_each(terminal::line)?;
+        }
         if let Some(tvm) = &report.tvm {
             terminal::line("")?;
             terminal::line("TVM module")?;

@@ -11,6 +11,7 @@ use super::body::BodyRow;
 use super::data::{ArrayRow, TestRow};
 use super::signature::{ParamRow, TypeRow};
 use super::tvm::{TvmRow, is_only_an_order};
+use crate::micro::MicroRow;
 use crate::text::{signature, strings};
 
 #[derive(Serialize)]
@@ -20,6 +21,7 @@ pub struct Report {
     pub bytes: u64,
     pub kernels: Vec<KernelRow>,
     pub constants: Vec<ArrayRow>,
+    pub microkernels: Vec<MicroRow>,
     pub tvm: Option<TvmRow>,
 }
 
@@ -125,6 +127,7 @@ impl Report {
             bytes: package.stored_bytes(),
             kernels: kernels.collect::<Result<_>>()?,
             constants: ArrayRow::constants(package)?,
+            microkernels: MicroRow::all(package)?,
             tvm: package.tvm()?.filter(|tvm| !is_only_an_order(tvm)).map(TvmRow::new),
         })
     }
@@ -135,6 +138,7 @@ impl Report {
         let libraries = rows.clone().flat_map(|row| &row.libraries).map(|row| (&row.image, row.bytes));
         rows.map(|row| (&row.image, row.bytes))
             .chain(libraries)
+            .chain(self.microkernels.iter().map(|row| (&row.image, row.bytes)))
             .collect::<BTreeMap<_, _>>()
             .into_values()
             .collect()

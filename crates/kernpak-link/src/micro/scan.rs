@@ -1,6 +1,6 @@
 //! Fills in what a microkernel's code shows.
 
-use kernpak_package::micro::Microkernel;
+use kernpak_package::micro::{Microkernel, SYMBOL_PREFIX};
 use kernpak_package::{Code, Format, ImageId, Target};
 
 use crate::{Error, ptx, spirv, xe};
@@ -53,6 +53,7 @@ fn scan_image(microkernel: &mut Microkernel, bytes: &[u8], entry: Option<&str>) 
         return Err(Error::micro(format_args!("a CUDA warp has 32 lanes, not {}", interface.subgroup_size)));
     }
     let mut entry = image.whole;
+    entry.needs.features.retain(|feature| !feature.starts_with(SYMBOL_PREFIX));
     (entry.name, entry.subgroup_size) = (name, findings.needs_subgroups.then_some(interface.subgroup_size));
     let tiles = interface.args.iter().filter(|argument| argument.tile.is_some());
     let registers: usize =

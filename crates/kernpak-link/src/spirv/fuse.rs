@@ -5,11 +5,11 @@
 //! into the arrays that stand for the local pointers.
 
 use kernpak_image::internals;
-use kernpak_package::micro::Interface;
+use kernpak_package::micro::{Interface, SYMBOL_PREFIX};
 use spirv::{BuiltIn, Capability, Decoration, FunctionControl, LinkageType, Op};
 
 use super::describe::describe;
-use super::inst::{Id, Inst};
+use super::inst::{Id, Inst, string};
 use super::program::{Program, is_decoration};
 use super::{finish, merge, read, symbols};
 use crate::Error;
@@ -56,6 +56,8 @@ pub(crate) fn fuse(host: &[u8], parts: &[Part<'_>]) -> Result<Vec<u8>, Error> {
             *control = *control & !FunctionControl::DONT_INLINE.bits() | FunctionControl::INLINE.bits();
         }
     }
+    // glslang also declares a marker's set as an extension.
+    program.extensions.retain(|name| !string(name).starts_with(SYMBOL_PREFIX));
     // A microkernel's `main` is only there to keep its function, and its other exports are not the host's.
     program.entries.retain(|entry| entry.module == 0);
     program.modes.retain(|mode| mode.module == 0);

@@ -141,6 +141,7 @@ impl Cursor<'_> {
             }
             "OpenCL.std" | "GLSL.std.450" => self.all_ids(),
             _ if set.starts_with("NonSemantic.") || set.starts_with("SPV_AMD_") => self.all_ids(),
+            _ if set.starts_with(kernpak_package::micro::SYMBOL_PREFIX) => self.all_ids(),
             _ => return Err(format!("the operands of the instruction set `{set}` are not known")),
         }
         Ok(())

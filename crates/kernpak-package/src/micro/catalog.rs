@@ -6,7 +6,7 @@ use std::fmt;
 
 use super::{MicroError, Microkernel, fault, listed};
 use crate::choice::{check_features, check_target};
-use crate::{Code, DType, Error, Expr, Format, Number, Package, Profile};
+use crate::{Backend, Code, DType, Error, Expr, Format, Number, Package, Profile};
 
 /// What a microkernel must be. Whatever is left unset, any will do.
 #[derive(Debug, Clone, Default)]
@@ -28,6 +28,8 @@ pub struct Query {
     pub constraints: Vec<Expr>,
     /// The [symbol](super::Interface::symbol) that a compiled host calls.
     pub symbol: Option<String>,
+    /// The back end that its code is for.
+    pub backend: Option<Backend>,
     /// The kind of its code.
     pub format: Option<Format>,
     /// What it must run on.
@@ -171,6 +173,9 @@ impl Query {
     }
 
     fn check_code(&self, code: &Code) -> Result<(), String> {
+        if self.backend.is_some_and(|backend| backend != code.target.backend()) {
+            return Err(format!("is for the {} back end", code.target.backend()));
+        }
         if let Some(device) = &self.device {
             check_target(code, device).and_then(|()| check_features(code, device))?;
             if let Some(size) = code.entry.subgroup_size.filter(|size| !device.subgroup_sizes.contains(size))

@@ -1,5 +1,6 @@
 //! The raw drivers, driven as a careful programmer would by hand: the baselines of every benchmark.
 
+pub mod measure;
 pub mod raw_cuda;
 pub mod raw_level_zero;
 pub mod raw_module;

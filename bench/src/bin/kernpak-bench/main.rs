@@ -14,7 +14,6 @@ mod launch;
 mod launch_cuda;
 mod launch_level_zero;
 mod launch_vulkan;
-mod measure;
 mod overhead;
 mod ready;
 mod startup;
@@ -26,7 +25,7 @@ use std::process::ExitCode;
 use kernpak::package::Choice;
 use kernpak::{Backend, Device, DeviceInfo, Kernel, Package};
 use kernpak_bench::Result;
-use measure::Report;
+use kernpak_bench::measure::{self, Report};
 
 /// The example package.
 struct Ops {

@@ -1,10 +1,12 @@
 //! Takes interleaved medians, and holds them against targets.
 
+#![allow(missing_docs)]
+
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use kernpak_bench::Result;
+use crate::Result;
 
 /// Something to time. Each call is one round, and gives `N` readings.
 pub type Contender<'a, const N: usize> = (&'a str, Box<dyn FnMut() -> Result<[f64; N]> + 'a>);

@@ -12,6 +12,7 @@ mod manifest;
 mod manifest_errors;
 mod matrix;
 mod metadata;
+mod micro;
 mod opencl;
 mod parallel;
 mod recipes;

@@ -134,3 +134,8 @@ fn sources_that_take_a_quotient_and_its_remainder_compile() {
     folder.write("k.cl", format!("kernel void k(global int *y, int n) {{ {body} }}"));
     assert_eq!(join(folder.kernel("file = 'k.cl'").params), "y: inout i32*, n: i32");
 }
+
+#[test]
+fn sources_take_the_shims_of_microkernels() {
+    COMPILERS.into_iter().for_each(|compiler| crate::micro::packs_with("cl", compiler));
+}

@@ -18,6 +18,7 @@ mod init;
 mod inspect;
 mod launch;
 mod linking;
+mod micro;
 mod packages;
 mod sandbox;
 mod tvm;

@@ -1,5 +1,6 @@
-//! Tests of linking and specializing. They need `spirv-as`, `spirv-dis`, `spirv-link` and `spirv-val`.
+//! Tests of linking and specializing. They need glslang, `spirv-as`, `spirv-dis`, `spirv-link` and `spirv-val`.
 
+mod micro;
 mod mutation;
 mod ptx;
 mod spirv;

@@ -1,8 +1,9 @@
 //! Damaged input gives an error or readable output, and never a panic.
 
+use kernpak_link::micro::{Fragment, Source, fuse, scan};
 use kernpak_link::{link_spirv, specialize_ptx};
 
-use crate::fixture;
+use crate::{fixture, micro};
 
 struct Random(u64);
 
@@ -62,5 +63,22 @@ fn damaged_ptx_never_panics() {
             specialize_ptx(&ptx, &[(1, 5), (3, 6), (4, 1)]).is_ok()
         });
         assert!((1..rounds()).contains(&folded.count()), "{name}");
+    }
+}
+
+#[test]
+fn a_damaged_host_or_microkernel_never_panics() {
+    let mut random = Random(3);
+    for ((host, clean, image), unit) in [(micro::spliceable(), 1), (micro::linkable(""), 4)] {
+        let fused = (0..rounds()).filter(|_| {
+            let (mut both, mut microkernel) = ([host.clone(), image.clone()], clean.clone());
+            let victim = random.below(2);
+            random.damage(&mut both[victim], unit);
+            microkernel.code.clear();
+            scan(&mut microkernel, Source::Image { bytes: &both[1], entry: Some(&clean.code[0].entry.name) })
+                .is_ok()
+                && fuse(&both[0], &[Fragment::new(&microkernel, &both[1]).unwrap()]).is_ok()
+        });
+        assert!((1..rounds()).contains(&fused.count()));
     }
 }

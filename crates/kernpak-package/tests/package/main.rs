@@ -9,6 +9,7 @@ mod growth;
 mod lets;
 mod lint;
 mod metadata;
+mod micro;
 mod signature;
 mod structs;
 

@@ -12,6 +12,7 @@ mod contracts;
 mod functions;
 mod geometry;
 mod lifetimes;
+mod microkernels;
 mod ordering;
 mod outputs;
 mod processes;

@@ -16,3 +16,4 @@ pub(crate) use self::scan::Findings;
 pub use self::scan::{Source, scan};
 pub(crate) use self::shim::Named;
 pub use self::shim::{Language, provider_shim, shim};
+pub use crate::xe::assemble_xe;

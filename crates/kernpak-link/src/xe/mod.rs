@@ -1,23 +1,37 @@
-//! Intel's machine code.
+//! Microkernels as Intel's machine code. `docs/xe.md` is the guide.
+//!
+//! Older compilers cannot tie a variable to a register, so nothing is pinned. The [`shim`] has the host's compiler
+//! allocate a [frame](frame::Frame) and mark where it went, and [`fuse`] moves the microkernel there.
 
-use kernpak_image::Image;
+mod elf;
+mod frame;
+mod fuse;
+#[allow(unsafe_code)]
+mod iga;
+mod info;
+mod instruction;
+mod place;
+mod product;
+mod scan;
+mod shim;
+mod site;
+mod text;
+
 use kernpak_package::Target;
-use kernpak_package::micro::Microkernel;
 
+pub(crate) use self::fuse::fuse;
+use self::product::Product;
+pub(crate) use self::scan::scan;
+pub(crate) use self::shim::shim;
 use crate::Error;
-use crate::micro::{Fragment, Named};
 
-const MISSING: &str = "this release does not fuse Xe instructions";
-
-pub(crate) fn scan(_: &mut Microkernel, _: &[u8], _: Target) -> Result<(), Error> {
-    Err(Error::micro(MISSING))
+/// Assembles text in the syntax of Intel's assembler, for [`Source::Xe`](crate::micro::Source::Xe).
+///
+/// It needs `libiga64`, which `KERNPAK_IGA` may name. No dependency annotation is added.
+pub fn assemble_xe(text: &str, target: Target) -> Result<Vec<u8>, Error> {
+    Product::of(target).and_then(|product| iga::assemble(text, product)).map_err(Error::micro)
 }
 
-/// The body of the host's OpenCL C function.
-pub(crate) fn shim(_: &Named<'_>, _: &Microkernel) -> Result<String, Error> {
-    Err(Error::micro(MISSING))
-}
-
-pub(crate) fn fuse(_: &Image, _: &[(String, Fragment<'_>)]) -> Result<Vec<u8>, Error> {
-    Err(Error::micro(MISSING))
+fn about(microkernel: &str, problem: String) -> Error {
+    Error::micro(format_args!("microkernel `{microkernel}`: {problem}"))
 }

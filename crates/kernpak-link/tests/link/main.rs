@@ -3,6 +3,7 @@
 mod mutation;
 mod ptx;
 mod spirv;
+mod xe;
 
 use std::process::Command;
 

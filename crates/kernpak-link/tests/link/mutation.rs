@@ -4,7 +4,7 @@ use kernpak_link::{link_spirv, specialize_ptx};
 
 use crate::fixture;
 
-struct Random(u64);
+pub struct Random(pub u64);
 
 impl Random {
     fn below(&mut self, limit: usize) -> usize {
@@ -13,7 +13,7 @@ impl Random {
     }
 
     /// Changes, copies or removes a few pieces of `unit` bytes.
-    fn damage(&mut self, bytes: &mut Vec<u8>, unit: usize) {
+    pub fn damage(&mut self, bytes: &mut Vec<u8>, unit: usize) {
         for _ in 0..=self.below(3) {
             let [at, from] = [(); 2].map(|()| self.below(bytes.len() / unit) * unit);
             match self.below(5) {
@@ -26,7 +26,7 @@ impl Random {
     }
 }
 
-fn rounds() -> usize {
+pub fn rounds() -> usize {
     std::env::var("KERNPAK_MUTATIONS").map_or(1000, |rounds| rounds.parse().unwrap())
 }
 

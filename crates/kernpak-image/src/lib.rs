@@ -41,6 +41,7 @@ pub use spirv::specialize;
 /// The parts of the readers that `kernpak-link` builds on. They may change in any release.
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::opencl::driver_provides;
     pub use crate::ptx::constant::{Constant, constants};
     pub use crate::ptx::tokens::{Tokens, is_name};
     pub use crate::spirv::raw::{Raw, check_vulkan, split, words};

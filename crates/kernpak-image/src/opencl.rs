@@ -31,7 +31,7 @@ pub(crate) fn built_in_type(name: &str) -> Option<(DType, u32)> {
 }
 
 /// Whether the driver's compiler resolves this undefined symbol from its own library.
-pub(crate) fn driver_provides(symbol: &str) -> bool {
+pub fn driver_provides(symbol: &str) -> bool {
     const RESERVED: [&str; 5] = ["__spirv_", "__builtin_IB_", "__builtin_spirv_", "llvm.", "__SubDeviceID"];
     // OpenCL C functions that a translator has no instruction for. All are overloaded, so mangled.
     const OVERLOADED: [&str; 5] = ["intel_", "sub_group_", "work_group_", "atomic_", "atom_"];

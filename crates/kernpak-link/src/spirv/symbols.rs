@@ -81,7 +81,9 @@ fn declared(program: &Program) -> Result<Vec<(LinkageType, String, Inst)>, Error
 
 fn is_built_in(program: &Program, name: &str, id: Id) -> bool {
     // The functions have mangled names, such as `_Z22__spirv_ControlBarrieriii`.
-    program.decoration(id, Decoration::BuiltIn).is_some() || name.contains("__spirv_")
+    program.decoration(id, Decoration::BuiltIn).is_some()
+        || name.contains("__spirv_")
+        || kernpak_image::internals::driver_provides(name)
 }
 
 pub(super) fn bind(program: &mut Program, symbol: String, import: &Inst, export: &Inst) -> Result<(), Error> {

@@ -121,6 +121,8 @@ fn body(named: &Named<'_>, microkernel: &Microkernel) -> Result<String, String> 
         before += &format!("  {} result{at}_;\n", value.carrier());
         outputs.push(format!("\"=rw\"(result{at}_)"));
         copies_out.push(format!("mov (M1_NM,{lanes}) %{at}(0,0)<1> {}<1;1,0>", variables.place(value)));
+        // The compiler has no variable for an output that nothing uses.
+        after += &format!("  __asm__ volatile(\"\" :: \"rw\"(result{at}_));\n");
         after += &format!("  {} = __builtin_astype(result{at}_, {element});\n", value.expression);
     }
 
@@ -129,12 +131,14 @@ fn body(named: &Named<'_>, microkernel: &Microkernel) -> Result<String, String> 
         (0..=frame.runs.len()).map(|run| format!("lifetime.start frame{run}")).collect();
     copies_in.push("mov (M1_NM,8) frame0(0,0)<1> %%r0(0,0)<1;1,0>".into());
     // The address of a variable that nothing defines makes the symbol an import, until the fuser drops it.
-    let mut inputs = vec![format!("\"rw.u\"((uint)(ulong)&{symbol})")];
+    let mut inputs = vec![format!("\"rw\"((uint)(ulong)&{symbol})")];
     copies_in.push(format!("mov (M1_NM,1) frame{}(0,0)<1> %{}(0,0)<0;1,0>", frame.runs.len(), outputs.len()));
     for value in values.iter().filter(|value| !is_tile(value) || value.argument.direction != Direction::Out) {
-        let (constraint, width, region) = if is_tile(value) { ("rw", lanes, 1) } else { ("rw.u", 1, 0) };
+        // A scalar is read from lane 0. Were it marked as uniform, a compiler that could not prove that would
+        // drop the whole statement without a word.
+        let (width, region) = if is_tile(value) { (lanes, 1) } else { (1, 0) };
         let (place, at) = (variables.place(value), outputs.len() + inputs.len());
-        inputs.push(format!("\"{constraint}\"(as_{}({}))", value.carrier(), value.expression));
+        inputs.push(format!("\"rw\"(as_{}({}))", value.carrier(), value.expression));
         copies_in.push(format!("mov (M1_NM,{width}) {place}<1> %{at}(0,0)<{region};1,0>"));
     }
 

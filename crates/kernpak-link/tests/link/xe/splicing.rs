@@ -249,8 +249,10 @@ fn registers_that_clash_in_the_host_are_refused() {
 
     let mut reading = host.clone();
     let last = (0..6).map(|at| mark(0x6b70_b000 + at)).max().unwrap();
-    let reader = micro::assemble_xe("mov (8|M0) r20.0<1>:f acc0.0<1;1,0>:f", target("dg2")).unwrap();
-    reading[last + 16..][..16].copy_from_slice(&reader);
+    let size = if host[last + 19] & 0x20 == 0 { "" } else { "{Compacted}" };
+    let reader = format!("mov (8|M0) r20.0<1>:f acc0.0<1;1,0>:f {size}");
+    let reader = micro::assemble_xe(&reader, target("dg2")).unwrap();
+    reading[last + 16..][..reader.len()].copy_from_slice(&reader);
     let accumulating = scanned(super::add(), &format!("{ADD}(W) mov (8|M0) acc0.0<1>:f 0.0:f"));
     assert_refused(fuse(&reading, &[&accumulating]), "where the host keeps a value");
 }
@@ -324,6 +326,6 @@ fn the_opencl_example_links_to_dpas_with_no_call() {
         let listing = disassemble(&zebin, "dg2").join("\n");
         assert!(listing.contains("dpas.8x8") && !listing.contains("call"), "{listing}");
         assert!(!has(&zebin, "per_thread_memory_buffers"), "the tile is not in registers");
-        eprintln!("{:?} {:?}", gemm.0.requirements, gemm.0.code[0].entry);
+        assert!(gemm.0.requirements.systolic);
     }
 }

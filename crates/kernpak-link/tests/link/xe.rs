@@ -103,15 +103,21 @@ fn with_shim(source: &str, shim: &str) -> Vec<u8> {
     format!("{shim}{}", source.replace("#include <kernpak/micro.h>", "")).into()
 }
 
-fn ocloc(product: &str, input: &[u8], flags: &str, option: &str) -> Vec<u8> {
-    let output = "--format zebin -file in -output out -output_no_suffix";
-    crate::tool(&format!("ocloc compile -device {product} {output} {flags}-options {option}"), input)
+fn ocloc(product: &str, input: &[u8], flags: &[&str], options: &str) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("in"), input).unwrap();
+    let mut command = Command::new("ocloc");
+    command.args("compile --format zebin -file in -output out -output_no_suffix".split(' '));
+    command.args(["-device", product, "-options", options]).args(flags).current_dir(&folder);
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{options}: {output:?}");
+    std::fs::read(folder.path().join("out")).unwrap()
 }
 
 /// A zebin with its SPIR-V in it.
 fn compile(source: &str, parts: &[&Scanned]) -> Vec<u8> {
     let product = parts[0].0.code[0].target.to_string();
-    ocloc(&product, &with_shim(source, &shim(parts)), "", "-cl-std=CL2.0")
+    ocloc(&product, &with_shim(source, &shim(parts)), &[], "-cl-std=CL2.0")
 }
 
 fn fuse(host: &[u8], parts: &[&Scanned]) -> Result<Vec<u8>, String> {

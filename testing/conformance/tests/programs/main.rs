@@ -11,3 +11,4 @@ mod linking;
 mod packages;
 mod rig;
 mod states;
+mod xe;

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 const REGISTER: usize = 32;
+/// What a thread starts with.
+pub const FLAGS: [u16; 4] = [0x1234, 0x5679, 0x9abc, 0xdef0];
 
 /// The bytes that an instruction with a token may still be reading and writing.
 #[derive(Default)]
@@ -18,7 +20,7 @@ struct Pending {
 
 pub struct Thread<'a> {
     registers: Vec<u8>,
-    flags: [u16; 4],
+    pub flags: [u16; 4],
     pending: BTreeMap<usize, Pending>,
     /// Reading any other address is a failure.
     memory: &'a BTreeMap<u64, u8>,
@@ -44,7 +46,7 @@ impl<'a> Thread<'a> {
     pub fn run(listing: &[String], memory: &'a BTreeMap<u64, u8>) -> Self {
         let registers = (0..128 * REGISTER).map(|at| (at * 37 + 11) as u8).collect();
         let mut thread =
-            Self { registers, flags: [0; 4], pending: BTreeMap::new(), memory, stored: Vec::new() };
+            Self { registers, flags: FLAGS, pending: BTreeMap::new(), memory, stored: Vec::new() };
         let mut at = 0;
         while !listing[at].contains("EOT") {
             let label = if listing[at].ends_with(':') { None } else { thread.step(&listing[at]) };

@@ -1,6 +1,6 @@
 //! The example in a compiled host, run from end to end in the interpreter.
 
-use super::interpreter::Thread;
+use super::interpreter::{FLAGS, Thread};
 use super::*;
 
 /// The first of each crosses a multiple of 4 GiB between its rows, and the second within one.
@@ -54,7 +54,9 @@ fn check(gemm: &Scanned) -> Vec<String> {
         }
     }
     let listing = disassemble(&fuse(&compile(&host(), &[gemm]), &[gemm]).unwrap(), "dg2");
-    let found = Thread::run(&listing, &memory).stored.concat();
+    let thread = Thread::run(&listing, &memory);
+    let found = thread.stored.concat();
+    assert_eq!(thread.flags, FLAGS);
     assert_eq!(found.len(), expected.len());
     assert_eq!(
         found.iter().zip(&expected).map(|(found, wanted)| wanted.and(Some(*found))).collect::<Vec<_>>(),

@@ -173,6 +173,42 @@ fn other_products_widths_and_types_splice() {
 }
 
 #[test]
+fn every_form_of_argument_splices_in_a_large_register_file() {
+    if lacks_tools() {
+        return;
+    }
+    let mut protocol = add().interface.protocol;
+    protocol.params[0].dtype = Some(DType::I64);
+    protocol.params[1].direction = Direction::In;
+    protocol.params.push(Parameter::new("to", Direction::Out, Form::Global, Some(DType::F32)));
+    protocol.params.push(Parameter::new("from", Direction::In, Form::Local, Some(DType::F32)));
+    let interface = Interface::new(protocol, [].into(), &BTreeMap::new(), BTreeMap::new(), 8).unwrap();
+    let mut store = Microkernel::new("store", interface);
+    let runs = [
+        ("to", vec![run(32, 8)]),
+        ("x", vec![run(40, 8)]),
+        ("from", vec![run(48, 4)]),
+        ("t", vec![run(200 * 32, 32), run(10 * 32, 32)]),
+    ];
+    store.locations = runs.map(|(name, runs)| (name.into(), runs)).into();
+    let store = scanned(store, "(W) send.ugm (1|M0) null r1 r200:1 0x0 0x0200C584 {$0}");
+    let source = "store_attributes kernel void host(global float *out, long x) {
+      local float shared[8];
+      store_t_type t = {{store_lane, 1}};
+      store(x, &t, out, shared + 1);
+    }";
+    for option in ["", "-g"] {
+        let options = format!("-cl-std=CL2.0 -ze-opt-large-register-file {option}");
+        let host = ocloc("dg2", &with_shim(source, &shim(&[&store])), &[], &options);
+        let fused = fuse(&host, &[&store]).expect(option);
+        assert_eq!(disassemble(&fused, "dg2").iter().filter(|line| line.contains("0x0200C584")).count(), 1);
+        assert!(
+            has(&fused, "has_no_stateless_write: false") && !has(&tool("readelf -WS in", &fused), ".debug")
+        );
+    }
+}
+
+#[test]
 fn a_host_that_does_not_suit_is_refused() {
     if lacks_tools() {
         return;
@@ -195,7 +231,7 @@ fn a_host_that_does_not_suit_is_refused() {
         "extern global const uint {symbol}; kernel void host(global uint *out) {{ *out = {symbol}; }}"
     );
     assert_refused(
-        fuse(&ocloc("dg2", unmarked.as_bytes(), "", "-cl-std=CL2.0"), &[&good]),
+        fuse(&ocloc("dg2", unmarked.as_bytes(), &[], "-cl-std=CL2.0"), &[&good]),
         "its code has no marker",
     );
     let wide = ADDING.replace("add_attributes", "__attribute__((intel_reqd_sub_group_size(16)))");
@@ -294,7 +330,7 @@ fn a_host_from_clang_splices_too() {
     }
     let gemm = scanned(gemm(), GEMM);
     let spirv = clang(&with_shim(&branching(), &shim(&[&gemm])));
-    let host = ocloc("dg2", &spirv, "-spirv_input -exclude_ir ", "-ze-take-global-address");
+    let host = ocloc("dg2", &spirv, &["-spirv_input", "-exclude_ir"], "-ze-take-global-address");
     let listing = disassemble(&fuse(&host, &[&gemm]).unwrap(), "dg2");
     assert_eq!(listing.iter().filter(|line| line.contains("dpas.8x8")).count(), 4);
 }
@@ -322,7 +358,7 @@ fn the_opencl_example_links_to_dpas_with_no_call() {
         micro::scan(&mut gemm, Source::Image { bytes: &bytes, entry: None }).unwrap();
         let gemm = Scanned(gemm, bytes);
         let fused = fuse(&clang(&with_shim(host, &shim(&[&gemm]))), &[&gemm]).unwrap();
-        let zebin = ocloc("dg2", &fused, "-spirv_input ", "-ze-take-global-address");
+        let zebin = ocloc("dg2", &fused, &["-spirv_input"], "-ze-take-global-address");
         let listing = disassemble(&zebin, "dg2").join("\n");
         assert!(listing.contains("dpas.8x8") && !listing.contains("call"), "{listing}");
         assert!(!has(&zebin, "per_thread_memory_buffers"), "the tile is not in registers");

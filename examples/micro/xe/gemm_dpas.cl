@@ -17,7 +17,9 @@ float8 __attribute__((overloadable)) intel_sub_group_f16_f16_matrix_mad_k16(int8
 
 // Element h of a row of A or a column of B, or 0 beyond the matrix.
 #define BITS(matrix, stride, is_k_major, line, lines, h) \
-  ((line) < (lines) && (h) < k ? (uint)as_ushort(matrix[is_k_major ? (long)(line) * stride + (h) : (long)(h) * stride + (line)]) : 0u)
+  ((line) < (lines) && (h) < k \
+     ? (uint)as_ushort(matrix[is_k_major ? (long)(line) * stride + (h) : (long)(h) * stride + (line)]) \
+     : 0u)
 #define PAIR(matrix, stride, is_k_major, line, lines, h) \
   (int)(BITS(matrix, stride, is_k_major, line, lines, h) | BITS(matrix, stride, is_k_major, line, lines, (h) + 1) << 16)
 

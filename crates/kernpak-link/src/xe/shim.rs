@@ -147,7 +147,8 @@ fn body(named: &Named<'_>, microkernel: &Microkernel) -> Result<String, String> 
     let text: String = lines.concat().iter().map(|line| format!("    \"{line}\\n\"\n")).collect();
     let [outputs, inputs] = [outputs, inputs].map(|operands| operands.join(",\n      "));
     Ok(format!(
-        "  extern global const uint {symbol};\n{before}  __asm__ volatile(\n{text}    : {outputs}\n    : {inputs}\n    : \"memory\");\n{after}"
+        "  extern global const uint {symbol};\n{before}  __asm__ volatile(\n{text}    \
+         : {outputs}\n    : {inputs}\n    : \"memory\");\n{after}"
     ))
 }
 

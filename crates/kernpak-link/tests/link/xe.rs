@@ -25,7 +25,9 @@ fn lacks_tools() -> bool {
     let lacks = Command::new("ocloc").arg("--help").output().is_err() || !Path::new(IGA).exists();
     if lacks {
         let test = std::thread::current().name().unwrap_or_default().to_string();
-        writeln!(std::io::stderr(), "{test} skips: it needs ocloc and {IGA}").unwrap();
+        // The test runner would hide what `eprintln!` says.
+        let line = format!("{test} skips: it needs ocloc and {IGA}\n");
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
     }
     lacks
 }

@@ -4,6 +4,7 @@ mod micro;
 mod mutation;
 mod ptx;
 mod spirv;
+mod xe;
 
 use std::process::Command;
 

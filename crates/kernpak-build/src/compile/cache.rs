@@ -15,7 +15,7 @@ use super::tool::Environment;
 use super::{Driver, Job, Output, variables};
 
 /// Change this with the layout of an entry, or with the arguments that compilers get.
-const REVISION: u32 = 1;
+const REVISION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Header {

@@ -79,6 +79,8 @@ impl Clang {
             // Every Level Zero driver takes 1.2.
             command
                 .args(["--spirv-max-version=1.2", "--preserve-ocl-kernel-arg-type-metadata-through-string"]);
+            // That is how a shim marks the place of Xe instructions.
+            command.args(job.shim.as_ref().map(|_| "--spirv-ext=+SPV_INTEL_inline_assembly"));
             command.arg(input).arg("-o").arg(output);
         })
     }
@@ -174,7 +176,8 @@ fn ocloc_to_spirv(ocloc: &Tool, job: &Job) -> Result<Output, Error> {
     options.extend(folders.flat_map(|folder| ["-I".into(), folder]).chain(job.options.iter().cloned()));
     let source = Output { image: text.into(), files: is_complete.then_some(files), ..Output::default() };
     convert(ocloc, job, source, |command, input, output| {
-        command.args(["compile", "-spv_only"]);
+        // With no device, it would take `half` for storage alone.
+        command.args(["compile", "-spv_only", "-internal_options", "-cl-ext=+cl_khr_fp16"]);
         ocloc_files(command, input, output, &options);
     })
 }
@@ -193,7 +196,9 @@ fn convert(
     arguments(&mut command, &input, &output);
     let (status, said) = tool.finish(job, &mut command)?;
     let is_news = |line: &&str| {
-        !["Build succeeded", "Build failed with", "Command was:"].iter().any(|start| line.starts_with(start))
+        !["Build succeeded", "Build failed with", "Command was:", "Compilation from IR"]
+            .iter()
+            .any(|start| line.starts_with(start))
     };
     let log = from
         .log

@@ -36,10 +36,14 @@ impl File {
         source.into_iter().flat_map(|source| source.jobs.iter().chain(&source.witness))
     }
 
+    pub fn jobs_mut(&mut self) -> impl Iterator<Item = &mut Job> {
+        let source = if let Self::Source(source) = self { Some(source) } else { None };
+        source.into_iter().flat_map(|source| source.jobs.iter_mut().chain(&mut source.witness))
+    }
+
     /// If it is a source, has it include the shim that `make` gives for its back end.
     pub fn give_shim(&mut self, make: impl FnOnce(Backend) -> Result<String, Error>) -> Result<(), Error> {
-        let Self::Source(source) = self else { return Ok(()) };
-        let Some(Job { language, path, .. }) = source.jobs.first() else { return Ok(()) };
+        let Some(Job { language, path, .. }) = self.jobs().next() else { return Ok(()) };
         if matches!(language, Language::Wgsl | Language::Slang) {
             return Err(Error::input(
                 path,
@@ -47,7 +51,7 @@ impl File {
             ));
         }
         let shim = make(language.backend())?;
-        source.jobs.iter_mut().chain(&mut source.witness).for_each(|job| job.take_shim(&shim));
+        self.jobs_mut().for_each(|job| job.take_shim(&shim));
         Ok(())
     }
 }

@@ -18,6 +18,9 @@ use crate::link::Library;
 use crate::loader::{Loaded, Loader};
 use crate::routine::Stored;
 
+/// What Intel's compiler gives a thread unless it is told otherwise.
+const XE_REGISTERS: u32 = 128;
+
 pub(super) struct HostSpec<'a> {
     /// What the source calls each microkernel, and what that must be.
     wanted: Vec<(Located<'a, &'a str>, Query)>,
@@ -97,6 +100,7 @@ pub(super) struct Host<'a> {
     catalog: &'a Catalog,
     /// One for each of the spec's. A source's have been narrowed to the interfaces of its shim.
     queries: Vec<Query>,
+    needs_large_registers: bool,
 }
 
 impl<'a> Host<'a> {
@@ -106,9 +110,13 @@ impl<'a> Host<'a> {
             spec,
             catalog,
             queries: spec.micro.wanted.iter().map(|(_, query)| query.clone()).collect(),
+            needs_large_registers: false,
         };
         if !host.queries.is_empty() {
             files.iter_mut().try_for_each(|file| file.give_shim(|backend| host.shim(backend)))?;
+        }
+        for source in files.iter_mut().filter(|_| host.needs_large_registers) {
+            source.jobs_mut().for_each(|job| job.options.push("-ze-opt-large-register-file".into()));
         }
         Ok(host)
     }
@@ -126,6 +134,8 @@ impl<'a> Host<'a> {
         for (position, (name, _)) in self.spec.micro.wanted.iter().enumerate() {
             let best = self.select(position, (backend, format), target)?[0].microkernel;
             self.queries[position].symbol = Some(best.interface.symbol());
+            self.needs_large_registers |=
+                format == Format::Zebin && best.requirements.registers > XE_REGISTERS;
             picked.push((name.value, best));
         }
         micro::shim(&picked, Language::of(backend)).map_err(|error| self.spec.at.error(error))

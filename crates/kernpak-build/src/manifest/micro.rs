@@ -132,7 +132,11 @@ impl<'a> MicroSpec<'a> {
             {
                 return Err(at.error("for an Intel product, give one `file` of instructions or assembly, and one target; OpenCL C is for `spirv64`"));
             }
-            let bytes = loader.bytes(&path).map_err(|error| blame(error, at))?;
+            let mut bytes = loader.bytes(&path).map_err(|error| blame(error, at))?;
+            if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("asm")) {
+                let text = String::from_utf8_lossy(&bytes);
+                bytes = micro::assemble_xe(text.trim_start_matches('\u{feff}'), target).map_err(refused)?;
+            }
             micro::scan(&mut microkernel, Source::Xe { bytes: &bytes, target }).map_err(refused)?;
             loader.images.insert(ImageId::of(&bytes), bytes);
             return Ok(microkernel);

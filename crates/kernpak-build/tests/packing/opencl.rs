@@ -139,3 +139,18 @@ fn sources_that_take_a_quotient_and_its_remainder_compile() {
 fn sources_take_the_shims_of_microkernels() {
     COMPILERS.into_iter().for_each(|compiler| crate::micro::packs_with("cl", compiler));
 }
+
+#[test]
+fn sources_for_a_product_have_machine_code_spliced_in() {
+    let folder = Folder::new();
+    let package = folder.copy(Path::new("../../examples/micro"), "").pack(&["dg2.toml"]);
+    let (matmul, assembly) = (package.kernel("matmul").unwrap(), package.microkernel("assembly").unwrap());
+    assert_eq!(join(matmul.variants.iter().map(images)), "dg2 zebin, spirv64 spirv");
+    let zebin = package.image(matmul.variants[0].code[0].image).unwrap();
+    assert!(String::from_utf8_lossy(&zebin).contains("has_dpas"));
+    assert_eq!((assembly.requirements.registers, assembly.clobbers.len()), (80, 2));
+    for microkernel in [assembly, package.microkernel("dpas_add").unwrap()] {
+        assert!(microkernel.requirements.systolic && microkernel.code[0].entry.subgroup_size == Some(8));
+    }
+    round_trip(&folder, &["dg2.toml"]);
+}

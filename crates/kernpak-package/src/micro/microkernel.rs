@@ -162,7 +162,8 @@ impl Microkernel {
 
     fn check_locations(&self, is_machine_code: bool) -> Result<(), String> {
         let args = &self.interface.args;
-        if !is_machine_code && !(self.locations.is_empty() && self.clobbers.is_empty()) {
+        let has_registers = !self.locations.is_empty() || !self.clobbers.is_empty();
+        if has_registers && !is_machine_code {
             return Err("only machine code has register locations and clobbers".into());
         }
         if let Some(name) =

@@ -3,38 +3,60 @@
 // The work-group copies slices of both operands into `slm`, a few steps ahead of the warps that multiply them.
 #include <kernpak/micro.h>
 
-constexpr int STEP = 32, STAGES = 3;
+constexpr int STEP = 32, STAGES = 3, AHEAD = (STAGES - 1) * STEP;
 constexpr int THREADS = micro_sg_per_wg_m * micro_sg_per_wg_n * micro_subgroup_size;
 
 // ROWS rows of A, or columns of B, over STEP values of the summed index. It lies as its operand does.
 template <int ROWS, bool K_MAJOR, bool LOCAL> struct Slice {
   static constexpr int LINES = K_MAJOR ? ROWS : STEP, WIDTH = K_MAJOR ? STEP : ROWS;
   // The padding puts the eight lines of a fragment in different banks.
-  static constexpr int PITCH = WIDTH + 8, SIZE = LINES * PITCH, CHUNKS = LINES * WIDTH / 8;
-  static_assert(CHUNKS % THREADS == 0, "each thread copies as many chunks");
+  static constexpr int PITCH = WIDTH + 8, SIZE = LINES * PITCH;
+  // Each thread copies eight values of one line, and then the same of the line this much further on.
+  static constexpr int STRIDE = THREADS / (WIDTH / 8);
+  static_assert(THREADS % (WIDTH / 8) == 0 && LINES % STRIDE == 0, "each thread copies as many values");
 
   // What lies past the operand's edges becomes zeros.
   static __device__ __forceinline__ void fetch(__half *slice, const __half *operand, int ld, int row, int rows, int h,
                                                int k) {
     const int line = K_MAJOR ? row : h, lines = K_MAJOR ? rows : k, start = K_MAJOR ? h : row, end = K_MAJOR ? k : rows;
+    // That part of each address is the same in every thread, and so takes none of their registers.
+    const __half *corner = operand + ((size_t)line * ld + start);
     const bool is_aligned = (((size_t)operand | 2 * (ld | start)) & 15) == 0;
+    if (!is_aligned || line + LINES > lines || start + WIDTH > end)
+      return fetch_edge(slice, corner, ld, lines - line, end - start, is_aligned);
+    const unsigned down = threadIdx.x / (WIDTH / 8), along = threadIdx.x % (WIDTH / 8) * 8;
 #pragma unroll
-    for (int first = 0; first < CHUNKS; first += THREADS) {
-      const unsigned chunk = first + threadIdx.x;
-      const int down = chunk / (WIDTH / 8), along = chunk % (WIDTH / 8) * 8;
-      const int count = line + down < lines ? min(max(end - start - along, 0), 8) : 0;
-      const __half *from = count ? operand + (size_t)(line + down) * ld + start + along : operand;
-      __half *to = slice + down * PITCH + along;
-      if (__CUDA_ARCH__ >= 800 && !LOCAL && is_aligned) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"((unsigned)__cvta_generic_to_shared(to)),
-                     "l"(__cvta_generic_to_global(from)), "r"(2 * count)
-                     : "memory");
-      } else if (is_aligned && count == 8) {
-        *(uint4 *)to = *(const uint4 *)from;
-      } else {
+    for (int more = 0; more < LINES; more += STRIDE)
+      copy(slice + (down + more) * PITCH + along, corner + more * ld + (down * ld + along));
+  }
+
+  static __device__ __forceinline__ void fetch_edge(__half *slice, const __half *corner, int ld, int lines, int width,
+                                                    bool is_aligned) {
+    // Read this way, it keeps the compiler from holding what follows in registers all through the main loop.
+    unsigned thread;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+    const int along = thread % (WIDTH / 8) * 8;
 #pragma unroll 1
-        for (int at = 0; at < 8; at++) to[at] = at < count ? from[at] : __ushort_as_half(0);
+    for (int down = thread / (WIDTH / 8); down < LINES; down += STRIDE) {
+      const int count = down < lines ? width - along : 0;
+      const __half *from = corner + (size_t)down * ld + along;
+      __half *to = slice + down * PITCH + along;
+      if (is_aligned && count >= 8) {
+        copy(to, from);
+        continue;
       }
+#pragma unroll 1
+      for (int at = 0; at < 8; at++) to[at] = at < count ? from[at] : __ushort_as_half(0);
+    }
+  }
+
+  static __device__ __forceinline__ void copy(__half *to, const __half *from) {
+    if (__CUDA_ARCH__ >= 800 && !LOCAL) {
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((unsigned)__cvta_generic_to_shared(to)),
+                   "l"(__cvta_generic_to_global(from))
+                   : "memory");
+    } else {
+      *(uint4 *)to = *(const uint4 *)from;
     }
   }
 
@@ -70,24 +92,23 @@ micro_function {
   using B = Slice<micro_wg_tile_n, micro_b_k_major, micro_localB>;
   constexpr int STAGE = A::SIZE + B::SIZE, DOWN = micro_sg_tile_m / 16, ACROSS = micro_sg_tile_n / 8;
   static_assert(STAGES * STAGE * sizeof(__half) <= micro_slm_size, "`slm_size` holds every stage");
-  const auto fetch = [&](int stage, int h) {
+
+#pragma unroll
+  for (int index = 0; index < micro_c_values; index++) c.x[index] = micro_addToC ? c.x[index] : 0;
+#pragma unroll 1
+  for (int h = h0, stage = 0; h - AHEAD < k; h += STEP) {
+    if (__CUDA_ARCH__ >= 800) asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
+    __syncthreads();
     if (h < k) {
       A::fetch(slm + stage * STAGE, a, lda, i0, m, h, k);
       B::fetch(slm + stage * STAGE + A::SIZE, b, ldb, j0, n, h, k);
     }
     if (__CUDA_ARCH__ >= 800) asm volatile("cp.async.commit_group;" ::: "memory");
-  };
-
-#pragma unroll
-  for (int index = 0; index < micro_c_values; index++) c.x[index] = micro_addToC ? c.x[index] : 0;
-#pragma unroll
-  for (int stage = 0; stage < STAGES - 1; stage++) fetch(stage, h0 + stage * STEP);
+    // The next stage to fill is the oldest, and so the one to multiply now.
+    stage = stage == STAGES - 1 ? 0 : stage + 1;
+    if (h - AHEAD < h0) continue;
+    // Unrolled, it would hold the fragments of both parts at once.
 #pragma unroll 1
-  for (int h = h0, stage = 0; h < k; h += STEP, stage = stage == STAGES - 1 ? 0 : stage + 1) {
-    if (__CUDA_ARCH__ >= 800) asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
-    __syncthreads();
-    fetch(stage ? stage - 1 : STAGES - 1, h + (STAGES - 1) * STEP);
-#pragma unroll
     for (int part = 0; part < STEP; part += 16) {
       unsigned rows[DOWN][4], cols[4];
 #pragma unroll

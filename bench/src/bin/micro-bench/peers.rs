@@ -59,7 +59,8 @@ pub fn pack(folder: &Path, example: &Package) -> Result<Package> {
             );
         }
         write(format!("{name}_{INLINED}.cu"), format!("{shim}{inlined}{}", read(name)?))?;
-        write(format!("{name}_{LINKED}.cu"), format!("{shim}{}", read(name)?))?;
+        // The linker refuses a function that has more registers than its caller's bound.
+        write(format!("{name}_{LINKED}.cu"), format!("#define RESIDENT 1\n{shim}{}", read(name)?))?;
         let aliases: Vec<_> = used.iter().map(|(alias, _)| alias).collect();
         manifest += &contract(example, name)?;
         manifest += &format!(

@@ -117,17 +117,18 @@ impl Interface {
     /// What hosts call it by: `kernpak_micro_gemm_v1_`, a hash of the options and arguments, `_`, and a hash of
     /// the settings. A host and a microkernel agree on all that matters if they agree on this.
     pub fn symbol(&self) -> String {
-        let mut arguments = format!("{}\n", self.subgroup_size);
-        arguments.extend(self.options.iter().map(|option| format!("{option}\n")));
+        let options: String = self.options.iter().map(|option| format!("{option}\n")).collect();
+        let mut arguments = format!("{}\n{options}", self.subgroup_size).into_bytes();
         for argument in &self.args {
-            arguments += &format!("{argument}\n");
+            arguments.extend(format!("{argument}\n").bytes());
             let places =
                 argument.tile.iter().flat_map(|tile| tile.placement(self.subgroup_size, &self.settings));
-            arguments.extend(places.flatten().flatten().map(|coordinate| format!("{coordinate} ")));
+            places.for_each(|places| arguments.extend(places.into_iter().flat_map(u32::to_le_bytes)));
         }
         let settings: String =
             self.settings.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
-        let [arguments, settings] = [arguments, settings].map(|text| blake3::hash(text.as_bytes()).to_hex());
+        let [arguments, settings] =
+            [&arguments[..], settings.as_bytes()].map(|bytes| blake3::hash(bytes).to_hex());
         let Protocol { name, version, .. } = &self.protocol;
         format!("{SYMBOL_PREFIX}{name}_v{version}_{arguments:.12}_{settings:.12}")
     }

@@ -68,7 +68,7 @@ impl Tile {
                 fault(format!("`holds` uses `{name}`, which is not `lane`, `index` or a setting"))
             }),
             Term::Literal(Number::Int(value)) => Ok(value.to_string()),
-            Term::Apply(operator, sides) if sides.len() == 2 && apply(operator, 1, 1).is_some() => {
+            Term::Apply(operator, sides) if sides.len() == 2 && operation(operator).is_some() => {
                 Ok(format!("({} {operator} {})", sides[0], sides[1]))
             }
             _ => Err(fault("`holds` takes only integers and the operators + - * / % << >> & | ^")),
@@ -76,52 +76,38 @@ impl Tile {
         self.holds.iter().map(|formula| formula.fold(spell)).collect()
     }
 
-    /// The coordinates of each element, lane by lane. It is an error unless each is held just once.
-    pub fn placement(
-        &self,
-        lanes: u32,
-        settings: &BTreeMap<String, i64>,
-    ) -> Result<Vec<Vec<u32>>, MicroError> {
+    /// Where each value lies in the tile, lane by lane, as its position in row-major order. It is an error
+    /// unless each element is held just once.
+    pub fn placement(&self, lanes: u32, settings: &BTreeMap<String, i64>) -> Result<Vec<u32>, MicroError> {
         self.check_sizes(lanes)?;
-        let (count, each) = (self.elements() as usize, self.elements() as usize / lanes as usize);
-        let mut places = vec![Vec::new(); count];
+        let sizes = [lanes as usize, self.elements() as usize / lanes as usize];
+        let holder = |at: usize| format!("lane {} at {}", at / sizes[1], at % sizes[1]);
+        let mut places = vec![0; sizes[0] * sizes[1]];
         for (formula, &size) in self.formulas(lanes, settings)?.iter().zip(&self.shape) {
             let formula: Expr = formula.parse().map_err(|error| fault(format!("in `holds`, {error}")))?;
-            let values = formula.fold(|term: Term<'_, Vec<i64>>| {
-                let value = |at: usize| match &term {
-                    Term::Name("lane") => Some((at / each) as i64),
-                    Term::Name(_) => Some((at % each) as i64),
-                    Term::Literal(Number::Int(value)) => Some(*value),
-                    Term::Apply(operator, sides) => apply(operator, sides.first()?[at], sides.get(1)?[at]),
-                    _ => None,
-                };
-                // With no negative step, every language gives the same.
-                let values = (0..count).map(|at| value(at).filter(|value| (0..1 << 31).contains(value)));
-                values.collect::<Option<Vec<i64>>>().ok_or_else(|| {
-                    fault(format!("`{formula}` divides by zero, or has a step that is negative or too large"))
-                })
+            let values = formula.fold(|term| Values::of(term, sizes).ok_or(())).map_err(|()| {
+                fault(format!("`{formula}` divides by zero, or has a step that is negative or too large"))
             })?;
-            for (at, (place, value)) in places.iter_mut().zip(values).enumerate() {
+            for (at, (place, value)) in places.iter_mut().zip(values.spread(sizes)).enumerate() {
                 if value >= size.into() {
-                    let (lane, index) = (at / each, at % each);
                     return Err(fault(format!(
-                        "lane {lane} holds coordinate {value} at {index}, in a dimension of {size}"
+                        "{} has coordinate {value}, in a dimension of {size}",
+                        holder(at)
                     )));
                 }
-                place.push(value as u32);
+                *place = *place * size + value as u32;
             }
         }
-        let mut holders = BTreeMap::new();
+        let mut holders = vec![None; places.len()];
         for (at, place) in places.iter().enumerate() {
-            if let Some(first) = holders.insert(place, at) {
-                let [first, second] = [first, at].map(|at| format!("lane {} at {}", at / each, at % each));
-                return Err(fault(format!("element {place:?} is held by {first} and by {second}")));
+            if let Some(first) = holders[*place as usize].replace(at) {
+                return Err(fault(format!("{} and {} hold the same element", holder(first), holder(at))));
             }
         }
         Ok(places)
     }
 
-    pub(super) fn check_sizes(&self, lanes: u32) -> Result<(), MicroError> {
+    fn check_sizes(&self, lanes: u32) -> Result<(), MicroError> {
         let Self { shape, block, holds } = self;
         let divides = |(size, block): (&u32, &u32)| *size > 0 && size.is_multiple_of(*block);
         Err(fault(if !(1..=4).contains(&shape.len()) || !(1..=MOST_ELEMENTS).contains(&self.elements()) {
@@ -144,19 +130,52 @@ fn product(sizes: &[u32]) -> u64 {
     sizes.iter().fold(1, |all, size| all.saturating_mul((*size).into()))
 }
 
-fn apply(operator: &str, left: i64, right: i64) -> Option<i64> {
-    let shift = u32::try_from(right).ok().filter(|bits| *bits < 32);
-    match operator {
-        "+" => left.checked_add(right),
-        "-" => left.checked_sub(right),
-        "*" => left.checked_mul(right),
-        "/" => left.checked_div(right),
-        "%" => left.checked_rem(right),
-        "<<" => left.checked_shl(shift?),
-        ">>" => left.checked_shr(shift?),
-        "&" => Some(left & right),
-        "|" => Some(left | right),
-        "^" => Some(left ^ right),
-        _ => None,
+/// What part of a formula gives for each lane and index. Most parts depend on one of those at most, and then
+/// have a size of 1 for the other.
+struct Values {
+    sizes: [usize; 2],
+    values: Vec<i64>,
+}
+
+impl Values {
+    /// With no step that is negative or too large, every language gives the same.
+    fn of(term: Term<'_, Self>, [lanes, each]: [usize; 2]) -> Option<Self> {
+        let (sizes, values): (_, Vec<_>) = match term {
+            Term::Name("lane") => ([lanes, 1], (0..lanes as i64).collect()),
+            Term::Name(_) => ([1, each], (0..each as i64).collect()),
+            Term::Literal(Number::Int(value)) => ([1, 1], vec![value]),
+            Term::Apply(operator, sides) => {
+                let ([left, right], operation) = (<[Self; 2]>::try_from(sides).ok()?, operation(operator)?);
+                let sizes = [0, 1].map(|axis| left.sizes[axis].max(right.sizes[axis]));
+                let values = left.spread(sizes).into_iter().zip(right.spread(sizes));
+                (sizes, values.map(|(left, right)| operation(left, right).unwrap_or(-1)).collect())
+            }
+            _ => return None,
+        };
+        values.iter().all(|value| (0..1 << 31).contains(value)).then_some(Self { sizes, values })
     }
+
+    fn spread(self, [lanes, each]: [usize; 2]) -> Vec<i64> {
+        let mut values = self.values;
+        if self.sizes[1] < each {
+            values = values.iter().flat_map(|value| std::iter::repeat_n(*value, each)).collect();
+        }
+        values.repeat(lanes / self.sizes[0])
+    }
+}
+
+fn operation(operator: &str) -> Option<fn(i64, i64) -> Option<i64>> {
+    Some(match operator {
+        "+" => i64::checked_add,
+        "-" => i64::checked_sub,
+        "*" => i64::checked_mul,
+        "/" => i64::checked_div,
+        "%" => i64::checked_rem,
+        "<<" => |left, right| (right < 32).then(|| left << right),
+        ">>" => |left, right| (right < 32).then(|| left >> right),
+        "&" => |left, right| Some(left & right),
+        "|" => |left, right| Some(left | right),
+        "^" => |left, right| Some(left ^ right),
+        _ => return None,
+    })
 }

@@ -89,8 +89,7 @@ fn a_missing_setting_lists_those_that_there_are() {
 fn by_default_blocks_and_their_elements_go_first_dimension_fastest() {
     let tile = tile(&[4, 2], &[2, 2], &[]);
     assert_eq!((tile.elements(), tile.block_elements(), tile.blocks()), (8, 4, 2));
-    let lanes = [[[0, 0], [0, 1], [2, 0], [2, 1]], [[1, 0], [1, 1], [3, 0], [3, 1]]];
-    assert_eq!(tile.placement(2, &BTreeMap::new()).unwrap(), lanes.concat());
+    assert_eq!(tile.placement(2, &BTreeMap::new()).unwrap(), [[0, 1, 4, 5], [2, 3, 6, 7]].concat());
     assert_eq!(
         self::tile(&[2, 4, 6, 8], &[1, 2, 3, 4], &[]).placement(16, &BTreeMap::new()).unwrap().len(),
         384
@@ -100,8 +99,8 @@ fn by_default_blocks_and_their_elements_go_first_dimension_fastest() {
 #[test]
 fn a_layout_must_hold_each_element_once() {
     for (tile, problem) in [
-        (tile(&[4], &[4], &["lane"]), "element [0] is held by lane 0 at 0 and by lane 0 at 1"),
-        (tile(&[4], &[4], &["lane + 3 * index"]), "lane 1 holds coordinate 4 at 1, in a dimension of 4"),
+        (tile(&[4], &[4], &["lane"]), "lane 0 at 0 and lane 0 at 1 hold the same element"),
+        (tile(&[4], &[4], &["lane + 3 * index"]), "lane 1 at 1 has coordinate 4, in a dimension of 4"),
         (tile(&[4], &[4], &["(lane - 1) % 4"]), "negative or too large"),
         (tile(&[4], &[4], &["1 / lane"]), "divides by zero"),
         (tile(&[4], &[4], &["min(lane, 1)"]), "takes only integers and the operators"),

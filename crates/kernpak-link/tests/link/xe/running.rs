@@ -47,7 +47,7 @@ fn check(gemm: &Scanned) -> Vec<String> {
             element(address)
         };
         for (index, lane) in (0..128).map(|at| (at / 8, at % 8)) {
-            let place = &places[lane * 16 + index];
+            let place = [places[lane * 16 + index] / 8, places[lane * 16 + index] % 8];
             let (i, j) = (i0 + 16 * local_m + i64::from(place[0]), j0 + 8 * local_n + i64::from(place[1]));
             let term = |h| load(A[at % 2], i * lda + h) * load(B[at % 2], j * ldb + h);
             expected.push((i < m && j < n).then(|| (h0..k).map(term).sum::<i64>() as f32));

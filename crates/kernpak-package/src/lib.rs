@@ -29,7 +29,7 @@ pub use error::Error;
 pub use expr::{Expr, Term};
 #[doc(hidden)]
 pub use file::write_atomically_with;
-pub use file::{ArrayData, Compression, Package, PackageBuilder, write_atomically};
+pub use file::{ArrayData, Compression, ImageData, Package, PackageBuilder, Portion, write_atomically};
 pub use model::*;
 pub use profile::{Limits, Profile};
 pub use steps::BufferUse;

@@ -9,10 +9,10 @@ use super::block::MOST_GROUP_BYTES;
 use super::header::{HEADER_BYTES, Header, Root};
 use super::output::{Entries, Output, unwritable};
 use super::record::{self, Tests};
-use super::{ArrayData, index, write_atomically_with};
+use super::{ArrayData, ImageData, index, write_atomically_with};
 use crate::Error;
 use crate::micro::Microkernel;
-use crate::model::{Array, ArrayId, Code, ImageId, Kernel, TestCase, TvmMetadata, dense_bytes};
+use crate::model::{Array, ArrayId, Code, ImageId, Kernel, Target, TestCase, TvmMetadata, dense_bytes};
 
 /// How hard to compress.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -20,9 +20,26 @@ use crate::model::{Array, ArrayId, Code, ImageId, Kernel, TestCase, TvmMetadata,
 pub enum Compression {
     /// Not at all, for a package that never leaves memory.
     None,
+    /// Quickly, for a package that is being worked on.
+    Fast,
     /// For shipping.
     #[default]
     Default,
+    /// As far as it can, though packing and reading an image take longer.
+    Smallest,
+}
+
+/// Some of a package, in a file of the same format, so that a package can travel in parts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Portion {
+    /// All of it.
+    #[default]
+    Whole,
+    /// All but its device code, which need not have been added.
+    Records,
+    /// The device code for one target, and nothing else.
+    Code(Target),
 }
 
 /// Collects kernels, images, constants and test cases, and writes them as a package.
@@ -33,9 +50,10 @@ pub enum Compression {
 pub struct PackageBuilder {
     root: Root,
     compression: Compression,
+    portion: Portion,
     kernels: BTreeMap<String, Kernel>,
     microkernels: BTreeMap<String, Microkernel>,
-    images: HashMap<ImageId, Vec<u8>>,
+    images: HashMap<ImageId, ImageData>,
     constants: BTreeMap<String, Array>,
     tests: BTreeMap<String, Tests>,
     arrays: HashMap<ArrayId, ArrayData>,
@@ -75,9 +93,20 @@ impl PackageBuilder {
 
     /// Adds an image, or a variant's source text. Equal images are stored once, and one that nothing uses is left out.
     pub fn add_image(&mut self, image: Vec<u8>) -> ImageId {
-        let id = ImageId::of(&image);
-        self.images.entry(id).or_insert(image);
+        self.add_image_data(ImageData::from_bytes(image))
+    }
+
+    /// The same, for bytes that may be in a file or a package. They stay there until this one is written.
+    pub fn add_image_data(&mut self, data: ImageData) -> ImageId {
+        let id = data.id();
+        self.images.entry(id).or_insert(data);
         id
+    }
+
+    /// Sets how much of the package is written.
+    pub fn portion(&mut self, portion: Portion) -> &mut Self {
+        self.portion = portion;
+        self
     }
 
     /// Adds a kernel or a function. What it uses must be added before the package is written: a kernel's
@@ -173,16 +202,21 @@ impl PackageBuilder {
     fn encode(&self, sink: &mut dyn Write, path: &Path) -> Result<Vec<u8>, Error> {
         self.check_functions()?;
         self.tvm.iter().try_for_each(|tvm| self.check_tvm(tvm))?;
-        let (images, arrays) = (self.used_images()?, self.used_arrays()?);
+        let has_records = !matches!(self.portion, Portion::Code(_));
+        let (images, arrays) =
+            (self.used_images()?, if has_records { self.used_arrays()? } else { Vec::new() });
         let mut output = Output::new(sink, path, (self.compression != Compression::None).then_some(19));
-        output.entries = self.records()?;
+        output.entries = if has_records { self.records()? } else { Entries::new() };
         output.write(&[0; HEADER_BYTES])?;
-        images.into_iter().try_for_each(|(id, image)| output.add_grouped(record::image_key(id), image))?;
+        images
+            .into_iter()
+            .try_for_each(|image| output.add_grouped(record::image_key(image.id()), &image.read()?))?;
         // A launch should not have to unpack arrays.
         output.close_group()?;
         output.add_arrays(&arrays)?;
         let index = index::write(&mut output)?;
-        let root = output.block(&record::encode(&self.root)?, None)?;
+        let untitled = Root::default();
+        let root = output.block(&record::encode(if has_records { &self.root } else { &untitled })?, None)?;
         Ok(Header { required: 0, length: output.length, root, index }.encode())
     }
 
@@ -237,21 +271,23 @@ impl PackageBuilder {
     }
 
     /// Images of one format and target are the most alike, so they go side by side.
-    fn used_images(&self) -> Result<Vec<(ImageId, &[u8])>, Error> {
+    fn used_images(&self) -> Result<Vec<&ImageData>, Error> {
         let variants = self.kernels.values().flat_map(|kernel| &kernel.variants);
         let mut code: Vec<&Code> = variants.clone().flat_map(crate::Variant::all_code).collect();
         code.extend(self.microkernels.values().flat_map(|microkernel| &microkernel.code));
+        code.retain(|code| [Portion::Whole, Portion::Code(code.target)].contains(&self.portion));
         code.sort_by_key(|code| (code.format, code.target));
         let code = code.into_iter().map(|code| (code.image, "image", &code.entry.name));
-        let sources = variants.filter_map(|variant| Some((variant.source?, "source text", &variant.label)));
+        let sources = variants.filter(|_| !matches!(self.portion, Portion::Code(_)));
+        let sources = sources.filter_map(|variant| Some((variant.source?, "source text", &variant.label)));
         let (mut images, mut seen) = (Vec::new(), HashSet::new());
         for (id, kind, owner) in code.chain(sources).filter(|(id, ..)| seen.insert(*id)) {
             let problem = |what| unpackable(format!("the {kind} of `{owner}` {what}"));
-            let image = &self.images.get(&id).ok_or_else(|| problem("was never added"))?[..];
-            if image.len() as u64 > MOST_GROUP_BYTES {
+            let image = self.images.get(&id).ok_or_else(|| problem("was never added"))?;
+            if image.byte_len() > MOST_GROUP_BYTES {
                 return Err(problem("is larger than 2 GiB"));
             }
-            images.push((id, image));
+            images.push(image);
         }
         Ok(images)
     }

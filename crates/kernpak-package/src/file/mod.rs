@@ -6,6 +6,7 @@ mod block;
 mod builder;
 mod data;
 mod header;
+mod image;
 mod index;
 mod output;
 mod package;
@@ -13,8 +14,9 @@ mod record;
 mod verify;
 
 pub use atomic::{write_atomically, write_atomically_with};
-pub use builder::{Compression, PackageBuilder};
+pub use builder::{Compression, PackageBuilder, Portion};
 pub use data::ArrayData;
+pub use image::ImageData;
 pub use package::Package;
 
 /// Takes little-endian fields off the front of a slice.

@@ -43,7 +43,8 @@ pub use spirv::specialize;
 pub mod internals {
     pub use crate::opencl::driver_provides;
     pub use crate::ptx::constant::{Constant, constants};
-    pub use crate::ptx::tokens::{Tokens, is_name};
+    pub use crate::ptx::tokens::{Tokens, integer, is_name};
+    pub use crate::spirv::SUBGROUP_NOTE;
     pub use crate::spirv::raw::{Raw, check_vulkan, split, words};
 }
 

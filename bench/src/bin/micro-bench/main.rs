@@ -77,7 +77,9 @@ fn time_fusing(package: &Package, report: &mut Report) -> Result {
         let mut fused = Vec::new();
         let fuse = || {
             Ok([1e3
-                * seconds(|| Ok(micro::fuse_from(&host, &catalog, &Query::new()).map(|ptx| fused = ptx)?))?])
+                * seconds(|| {
+                    Ok(micro::fuse_from(&host, &catalog, &Query::new()).map(|ptx| fused = ptx.code)?)
+                })?])
         };
         let time = medians(["ms"], ROUNDS, &mut [(name, Box::new(fuse))])?[0][0];
         report.at_most("milliseconds to fuse", time, 10.0);

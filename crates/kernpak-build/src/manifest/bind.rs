@@ -81,6 +81,8 @@ pub(super) fn bind<'a>(
         spec.spec.first().zip(unspecialized(&variant)).map(|((key, _), problem)| key.at.warning(problem)),
     );
     spec.metadata.apply(&mut variant, family, warnings)?;
+    let whole_subgroups = found.micro.block_guards(&variant);
+    variant.when.extend(whole_subgroups.map_err(|problem| origins.place(Part::Block(0)).error(problem))?);
     if let Some(triton) = &found.triton {
         imported::complete(spec, triton, kernel, &mut variant, &mut origins)?;
     }

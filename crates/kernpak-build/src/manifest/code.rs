@@ -10,7 +10,8 @@ use kernpak_package::{Backend, Code, Entry, ImageId, Type, did_you_mean};
 
 use super::document::Located;
 use super::files::{File, Files, blame};
-use super::host::{Host, Inherited};
+use super::host::Host;
+use super::inherited::Inherited;
 use super::library::{self, Libraries, LibrarySpec};
 use super::recipe::Role;
 use super::spec::{KernelSpec, VariantSpec};

@@ -5,11 +5,12 @@ use std::path::Path;
 use std::rc::Rc;
 
 use kernpak_link::micro::{self, Candidate, Catalog, Fragment, Language, Query};
-use kernpak_package::{Backend, Expr, Format, Profile, Target};
+use kernpak_package::{Backend, Format, Profile, Target};
 use toml::de::DeValue;
 
 use super::document::{Located, Node, Position, Table, values};
 use super::files::{File, Files};
+use super::inherited::Inherited;
 use super::protocol::one_of;
 use super::spec::VariantSpec;
 use crate::Error;
@@ -70,28 +71,6 @@ fn add_words<'a>(value: &'a DeValue<'a>, words: &mut BTreeSet<&'a str>) {
         DeValue::Array(items) => items.iter().for_each(|item| add_words(item.get_ref(), words)),
         DeValue::Table(table) => table.values().for_each(|item| add_words(item.get_ref(), words)),
         _ => {}
-    }
-}
-
-/// What a variant takes over from its microkernels.
-#[derive(Default)]
-pub(super) struct Inherited {
-    /// Their settings, as `NAME_SETTING`.
-    pub lets: BTreeMap<String, Expr>,
-    /// The sizes of the device's subgroups that they need, on a back end that has a choice.
-    lanes: BTreeSet<u32>,
-}
-
-impl Inherited {
-    pub fn subgroup_size(&self, given: Option<u32>) -> Result<Option<u32>, String> {
-        let mut sizes = self.lanes.iter().copied().chain(given);
-        let first = sizes.next();
-        match (first, sizes.find(|size| Some(*size) != first)) {
-            (Some(first), Some(other)) => {
-                Err(format!("a microkernel needs subgroups of {first}, so they cannot be {other}"))
-            }
-            _ => Ok(first),
-        }
     }
 }
 
@@ -160,13 +139,21 @@ impl<'a> Host<'a> {
     /// For each name, those that fit `host` and that it calls, if it calls any of them.
     fn candidates(&self, host: &Stored, target: Option<Target>) -> Result<Vec<Vec<Candidate<'a>>>, Error> {
         let called = |position| {
-            let mut all = self.select(position, (host.image.target.backend(), host.image.format), target)?;
+            let kind = (host.image.target.backend(), host.image.format);
+            let mut all = self.select(position, kind, target)?;
             let symbols: Vec<_> =
                 all.iter().map(|candidate| candidate.microkernel.interface.symbol()).collect();
             let symbol =
                 symbols.iter().find(|symbol| host.image.imports.contains(symbol)).unwrap_or(&symbols[0]);
             let mut own = symbols.iter();
             all.retain(|_| own.next() == Some(symbol));
+            // A host is raised to a newer target only if nothing runs on its own.
+            let modest = self.select(position, kind, Some(host.image.target)).unwrap_or_default();
+            if self.spec.micro.at_load.is_none() {
+                all.sort_by_key(|candidate| {
+                    modest.iter().all(|other| !std::ptr::eq(other.code, candidate.code))
+                });
+            }
             Ok(all)
         };
         (0..self.queries.len()).map(called).collect()
@@ -195,6 +182,7 @@ impl<'a> Host<'a> {
                 return Err(at.error("only CUDA fuses at load; give each microkernel a variant, and the device picks among those"));
             }
             let candidates = self.candidates(host, has_targets.then_some(host.image.target))?;
+            self.check_distinct(&candidates)?;
             self.inherit(&candidates, &mut inherited)?;
             let images = candidates.iter().map(|all| all[0].image()).collect::<Result<Vec<_>, _>>()?;
             let fragments =
@@ -216,6 +204,23 @@ impl<'a> Host<'a> {
         Ok((libraries.into_iter().map(|(_, library)| library).collect(), inherited))
     }
 
+    /// Calls go by interface, so two microkernels with the same one would become one.
+    fn check_distinct(&self, candidates: &[Vec<Candidate<'_>>]) -> Result<(), Error> {
+        let mut by_symbol = BTreeMap::new();
+        for ((name, _), own) in
+            self.spec.micro.wanted.iter().zip(candidates.iter().map(|all| all[0].microkernel))
+        {
+            let first = by_symbol.entry(own.interface.symbol()).or_insert(own);
+            if first.id() != own.id() {
+                let (first, own) = (&first.name, &own.name);
+                return Err(name.at.error(format_args!(
+                    "`{first}` and `{own}` have one interface, so a host can call just one; tell them apart by a setting"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     fn inherit(&self, candidates: &[Vec<Candidate<'_>>], inherited: &mut Inherited) -> Result<(), Error> {
         for ((name, _), Candidate { microkernel, code, .. }) in
             self.spec.micro.wanted.iter().zip(candidates.iter().map(|all| all[0]))
@@ -228,6 +233,7 @@ impl<'a> Host<'a> {
                     inherited.lets.insert(key, name.at.fixed().parse(&value.to_string())?);
                 }
             }
+            inherited.widest = inherited.widest.max(Some(interface.subgroup_size));
             inherited
                 .lanes
                 .extend(code.entry.subgroup_size.filter(|_| code.target.backend() != Backend::Cuda));

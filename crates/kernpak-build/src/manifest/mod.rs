@@ -12,6 +12,7 @@ mod files;
 mod function;
 mod host;
 mod imported;
+mod inherited;
 mod library;
 mod matrix;
 mod metadata;

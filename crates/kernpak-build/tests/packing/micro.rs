@@ -4,7 +4,7 @@ use crate::extract::round_trip;
 use crate::*;
 
 /// With the conformance suite's sources, and `k.toml` for those of that extension.
-fn mix(extension: &str, keys: &str) -> Folder {
+pub fn mix(extension: &str, keys: &str) -> Folder {
     let folder = Folder::new();
     folder.copy(Path::new("../../testing/conformance/kernels/micro"), "");
     let manifest = fs::read_to_string(folder.path("mix.toml")).unwrap();
@@ -12,7 +12,7 @@ fn mix(extension: &str, keys: &str) -> Folder {
     folder
 }
 
-fn variant(folder: &Folder) -> Variant {
+pub fn variant(folder: &Folder) -> Variant {
     folder.pack(&["k.toml"]).kernel("mix").unwrap().variants.remove(0)
 }
 
@@ -82,7 +82,54 @@ fn fusing_at_load_keeps_an_image_for_each_target_and_so_does_lto() {
     folder.edit("k.toml", "targets = 'sm_75'\nfuse = 'load'", "targets = 'lto_80'");
     assert_eq!(libraries(variant(&folder)), "first: sm_80 ltoir, second: sm_80 ltoir");
     folder.edit("k.toml", "targets = 'lto_80'", "").edit("k.toml", "host.cu", "host.ptx");
-    assert_eq!((images(&variant(&folder)), libraries(variant(&folder))), ("sm_80 ptx".into(), String::new()));
+    assert_eq!((images(&variant(&folder)), libraries(variant(&folder))), ("sm_75 ptx".into(), String::new()));
+}
+
+#[test]
+fn a_host_must_have_whole_subgroups() {
+    let with = |block: &str| {
+        let folder = mix("cu", "");
+        folder.edit("k.toml", "block = [\"first_subgroup_size\"]", block);
+        folder
+    };
+    for (block, problem) in [
+        ("block = [16]", "but the block has 16 along x"),
+        ("block = [32, 'first_subgroup_size']", "but the block has first_subgroup_size along y"),
+        ("", "so give a `block`"),
+    ] {
+        let message = with(block).error(&["k.toml"]);
+        assert!(message.contains(&format!("whole subgroups of 32 along x alone, {problem}")), "{message}");
+    }
+    assert_eq!(join(variant(&with("block = [64, 1]")).when), "");
+    let computed = with("block = ['device.max_block.x / 2']");
+    assert_eq!(join(variant(&computed).when), "(device.max_block.x / 2) % 32 == 0");
+    round_trip(&computed, &["k.toml"]);
+}
+
+#[test]
+fn a_host_keeps_its_target_if_a_microkernel_runs_there() {
+    let folder = mix("cu", "");
+    folder.edit("k.toml", "matrix.SHIFT", "targets = ['compute_75', 'compute_90']\nmatrix.SHIFT");
+    assert_eq!(images(&variant(&folder)), "sm_75 ptx");
+}
+
+#[test]
+fn two_microkernels_of_one_interface_cannot_share_a_host() {
+    for target in ["compute_80", "lto_80"] {
+        let folder = mix("cu", &format!("targets = '{target}'"));
+        folder.edit("mix.h", "micro_shift", "SHIFT").edit(
+            "k.toml",
+            "where = \"shift > 100\"",
+            "name = 'mix-200'",
+        );
+        folder.edit(
+            "k.toml",
+            "settings.shift = \"{SHIFT}\"",
+            &format!("settings.shift = 1\ntargets = '{target}'\ndefines.SHIFT = '{{SHIFT}}'"),
+        );
+        let message = folder.error(&["k.toml"]);
+        assert!(message.contains("`mix-100` and `mix-200` have one interface"), "{message}");
+    }
 }
 
 #[test]
@@ -143,6 +190,25 @@ fn each_fault_is_named_where_it_is_written() {
         ("k.toml", "grid = [1]", "fuse = 'load'", "only CUDA fuses at load"),
         ("host.h", "CALL(second, 2)", "", "cannot fuse host.comp: the host has no marker for `mix-200`"),
         ("host.comp", "= first_subgroup_size", "= 48", "needs whole subgroups of 32"),
+        (
+            "mix.comp",
+            "micro_function {",
+            "int me = micro_lane;\nmicro_function { base += me;",
+            "the initializer of the global `me` would not run",
+        ),
+        (
+            "mix.comp",
+            "micro_function {",
+            "micro_function { base += gl_WorkGroupSize.x;",
+            "cannot_know_gl_WorkGroupSize",
+        ),
+        ("k.toml", "options = [", "options = ['lane', ", "the shim would give `micro_lane` two meanings"),
+        (
+            "k.toml",
+            "settings.shift",
+            "settings.t_values = 1\nsettings.shift",
+            "`micro_t_values` two meanings",
+        ),
     ] {
         let message = mix("comp", "").edit(file, old, new).error(&["k.toml"]);
         assert!(message.contains(problem), "{message}");

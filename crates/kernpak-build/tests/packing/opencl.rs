@@ -141,6 +141,17 @@ fn sources_take_the_shims_of_microkernels() {
 }
 
 #[test]
+fn sources_that_work_across_a_subgroup_fix_its_size() {
+    for call in ["sub_group_reduce_add(1.0f)", "get_sub_group_size()", "get_sub_group_local_id()"] {
+        let folder = crate::micro::mix("cl", "");
+        folder.edit("mix.cl", "LOOK_UP(at) table[at]", &format!("LOOK_UP(at) {call}"));
+        assert!(folder.error(&["k.toml"]).contains("needs subgroups of 32; put the shim's `_attributes`"));
+        folder.edit("host.cl", "kernel void", "first_attributes kernel void");
+        assert_eq!(crate::micro::variant(&folder).subgroup_size, Some(32), "{call}");
+    }
+}
+
+#[test]
 fn sources_for_a_product_have_machine_code_spliced_in() {
     let folder = Folder::new();
     let package = folder.copy(Path::new("../../examples/micro"), "").pack(&["dg2.toml"]);

@@ -11,7 +11,7 @@ use kernpak_package::{Backend, DType, Expr, Format, Profile, Target, write_atomi
 
 pub use self::row::MicroRow;
 use crate::devices::DeviceName;
-use crate::{Input, Usage, spare_inputs, terminal, text};
+use crate::{Input, Usage, spare_inputs, terminal};
 
 /// List microkernels, write a host's shim, or fuse a compiled host
 ///
@@ -158,9 +158,10 @@ impl Micro {
                 let (catalog, query) = choice.open()?;
                 let fused = micro::fuse_from(&bytes, &catalog, &query);
                 let fused = fused.with_context(|| format!("cannot fuse {}", host.display()))?;
-                write_atomically(&output, &fused)?;
-                let count = text::count(micro::markers(&bytes)?.len(), "microkernel");
-                terminal::line(format_args!("fused {count} into {}", output.display()))
+                write_atomically(&output, &fused.code)?;
+                let names: Vec<_> =
+                    fused.microkernels.iter().map(|picked| &*picked.microkernel.name).collect();
+                terminal::line(format_args!("fused {} into {}", names.join(", "), output.display()))
             }
         }
     }

@@ -70,10 +70,7 @@ fn a_host_runs_only_once_it_is_fused() {
         .kpk("micro fuse host.spv add.kpk --name add-1 -o fused.spv")
         .fails(1, "add-1 (vulkan1.2 spirv) has other settings");
     sandbox.kpk("micro fuse host.spv add.kpk -o host.spv").fails(2, "would be lost");
-    sandbox
-        .kpk("micro fuse host.spv add.kpk -o fused.spv")
-        .succeeds()
-        .prints("fused 1 microkernel into fused.spv");
+    sandbox.kpk("micro fuse host.spv add.kpk -o fused.spv").succeeds().prints("fused add-2 into fused.spv");
     run("fused.spv").succeeds();
     sandbox.kpk("micro fuse fused.spv add.kpk -o again.spv").fails(1, "the host has no marker");
     sandbox.kpk("micro shim add.kpk --for-provider").succeeds().prints("#define micro_function");

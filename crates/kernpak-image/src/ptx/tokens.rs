@@ -81,16 +81,7 @@ impl<'a> Tokens<'a> {
     }
 
     pub(super) fn integer<T: TryFrom<u64>>(&mut self) -> Result<T, Error> {
-        self.parse("an integer", |token| {
-            let digits = token.trim_end_matches('U');
-            let (digits, radix) = match digits.as_bytes() {
-                [b'0', b'x' | b'X', ..] => (&digits[2..], 16),
-                [b'0', b'b' | b'B', ..] => (&digits[2..], 2),
-                [b'0', ..] => (digits, 8),
-                _ => (digits, 10),
-            };
-            u64::from_str_radix(digits, radix).ok()?.try_into().ok()
-        })
+        self.parse("an integer", integer)
     }
 
     /// Passes over the rest of a directive that ends with its line.
@@ -148,4 +139,16 @@ fn is_word(byte: u8) -> bool {
 /// Whether `token` can name a variable, register or function.
 pub fn is_name(token: &str) -> bool {
     token.starts_with(|c: char| c.is_ascii_alphabetic() || matches!(c, '_' | '$' | '%'))
+}
+
+/// The value of an integer literal in any of PTX's bases.
+pub fn integer<T: TryFrom<u64>>(token: &str) -> Option<T> {
+    let digits = token.trim_end_matches('U');
+    let (digits, radix) = match digits.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (&digits[2..], 16),
+        [b'0', b'b' | b'B', ..] => (&digits[2..], 2),
+        [b'0', ..] => (digits, 8),
+        _ => (digits, 10),
+    };
+    u64::from_str_radix(digits, radix).ok()?.try_into().ok()
 }

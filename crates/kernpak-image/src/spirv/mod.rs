@@ -49,6 +49,9 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
     Ok(Image { imports: imports.into_iter().collect(), whole: analysis.common, ..image })
 }
 
+/// A shader cannot ask for a subgroup size, so one that a microkernel needs is noted in an `OpString`, after this.
+pub const SUBGROUP_NOTE: &str = "kernpak.subgroup_size=";
+
 /// What the dialects share: the exports, and each entry point as `read` gives or refuses it.
 fn image(
     bytes: &[u8],
@@ -170,6 +173,8 @@ impl<'a> Analysis<'a> {
         let types = Types::new(module, &constants, SpecializedLength::Evaluated)?;
         let fixed_types = Types::new(module, &constants, SpecializedLength::Zero)?;
         let mut common = Entry::default();
+        common.subgroup_size =
+            module.all(Op::String).find_map(|text| text.string(1).strip_prefix(SUBGROUP_NOTE)?.parse().ok());
         common.needs.isa = Some(module.version);
         common.needs.features = features::features(module, &fixed_types);
         common.spec_constants = spec_constants(module, |ty| types.element(ty));

@@ -1,8 +1,8 @@
 //! Joins a compiled host and its microkernels.
 
 use kernpak_image::Image;
-use kernpak_package::micro::{Catalog, Microkernel, Query, SYMBOL_PREFIX};
-use kernpak_package::{Code, Format, ImageId, Profile};
+use kernpak_package::micro::{Candidate, Catalog, Microkernel, Query, SYMBOL_PREFIX};
+use kernpak_package::{Code, Format, ImageId, Profile, Target};
 
 use crate::{Error, ptx, spirv, xe};
 
@@ -58,9 +58,19 @@ fn partner(host: &Image) -> Result<Format, Error> {
     }
 }
 
+/// What [`fuse_from`] gives.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Fused<'a> {
+    /// The host, with its microkernels in it.
+    pub code: Vec<u8>,
+    /// Those that were picked, in the order of the host's [`markers`].
+    pub microkernels: Vec<Candidate<'a>>,
+}
+
 /// [`fuse`], with the best microkernel in `catalog` for each marker. Each must also meet `query`, and
 /// without a device there, run wherever the host does.
-pub fn fuse_from(host: &[u8], catalog: &Catalog, query: &Query) -> Result<Vec<u8>, Error> {
+pub fn fuse_from<'a>(host: &[u8], catalog: &'a Catalog, query: &Query) -> Result<Fused<'a>, Error> {
     let (image, mut query) = (read(host)?, query.clone());
     query.format = Some(partner(&image)?);
     query.device.get_or_insert_with(|| Profile::of_target(image.target, None));
@@ -69,10 +79,11 @@ pub fn fuse_from(host: &[u8], catalog: &Catalog, query: &Query) -> Result<Vec<u8
         query.symbol = Some(symbol.clone());
         let candidate =
             catalog.select(&query).map_err(|error| Error::micro(format_args!("for `{symbol}`, {error}")))?;
-        chosen.push((candidate.microkernel, candidate.image().map_err(Error::micro)?));
+        chosen.push((candidate, candidate.image().map_err(Error::micro)?));
     }
-    let fragments = chosen.iter().map(|(microkernel, image)| Fragment::new(microkernel, image));
-    fuse_image(&image, &fragments.collect::<Result<Vec<_>, _>>()?)
+    let fragments = chosen.iter().map(|(candidate, image)| Fragment::new(candidate.microkernel, image));
+    let code = fuse_image(&image, &fragments.collect::<Result<Vec<_>, _>>()?)?;
+    Ok(Fused { code, microkernels: chosen.into_iter().map(|(candidate, _)| candidate).collect() })
 }
 
 /// Puts each microkernel in place of the host's calls to it, and gives code that needs no link for them.
@@ -87,9 +98,11 @@ pub fn fuse(host: &[u8], fragments: &[Fragment<'_>]) -> Result<Vec<u8>, Error> {
 fn fuse_image(host: &Image, fragments: &[Fragment<'_>]) -> Result<Vec<u8>, Error> {
     let format = partner(host)?;
     let pairs = pair(&symbols(host), fragments)?;
-    for (_, fragment) in &pairs {
+    let lanes = pairs.iter().find_map(|(_, fragment)| fragment.code.entry.subgroup_size);
+    for (symbol, fragment) in &pairs {
         let name = &fragment.microkernel.name;
         check(host, format, fragment)
+            .and_then(|()| check_requirements(host, symbol, fragment, lanes))
             .map_err(|problem| Error::micro(format_args!("microkernel `{name}` {problem}")))?;
     }
     match format {
@@ -104,7 +117,7 @@ fn fuse_image(host: &Image, fragments: &[Fragment<'_>]) -> Result<Vec<u8>, Error
                 entry: &code.entry.name,
                 symbol,
             });
-            spirv::fuse::fuse(&host.bytes, &parts.collect::<Vec<_>>())
+            spirv::fuse::fuse(&host.bytes, &parts.collect::<Vec<_>>(), lanes)
         }
         _ => xe::fuse(host, &pairs),
     }
@@ -145,6 +158,27 @@ fn pair<'a>(markers: &[String], fragments: &[Fragment<'a>]) -> Result<Vec<(Strin
             "the host also calls `{marker}`, for which no microkernel is given"
         ))),
         None => Ok(pairs),
+    }
+}
+
+/// `lanes` is the subgroup size of the first microkernel that needs one.
+fn check_requirements(
+    host: &Image,
+    symbol: &str,
+    fragment: &Fragment<'_>,
+    lanes: Option<u32>,
+) -> Result<(), String> {
+    if host.format == Format::Ptx {
+        let lacking = ptx::shortfall(&host.bytes, symbol, &fragment.microkernel.requirements);
+        return lacking.map_err(|error| error.to_string())?.map_or(Ok(()), Err);
+    }
+    let Some((own, first)) = fragment.code.entry.subgroup_size.zip(lanes) else { return Ok(()) };
+    match host.target {
+        Target::Vulkan(_) if own != first => Err(format!("needs subgroups of {own}, and another of {first}")),
+        Target::Spirv64 if host.entries.iter().all(|kernel| kernel.entry.subgroup_size != Some(own)) => {
+            Err(format!("needs subgroups of {own}; put the shim's `_attributes` before the host's `kernel`"))
+        }
+        _ => Ok(()),
     }
 }
 

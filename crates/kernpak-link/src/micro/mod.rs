@@ -11,7 +11,7 @@ pub use kernpak_package::micro::{
     Protocol, Query, Registers, Rejection, Requirements, Tile,
 };
 
-pub use self::fuse::{Fragment, fuse, fuse_from, markers};
+pub use self::fuse::{Fragment, Fused, fuse, fuse_from, markers};
 pub(crate) use self::scan::Findings;
 pub use self::scan::{Source, scan};
 pub(crate) use self::shim::Named;

@@ -44,9 +44,17 @@ pub fn scan(microkernel: &mut Microkernel, source: Source<'_>) -> Result<(), Err
 fn scan_image(microkernel: &mut Microkernel, bytes: &[u8], entry: Option<&str>) -> Result<(), Error> {
     let (image, interface) = (super::fuse::read(bytes)?, &microkernel.interface);
     let name = entry.map_or_else(|| interface.symbol(), String::from);
+    let marked =
+        || image.exports.iter().chain(&image.imports).filter(|symbol| symbol.starts_with(SYMBOL_PREFIX));
+    if entry.is_none() && image.format != Format::LtoIr && marked().all(|symbol| *symbol != name) {
+        return Err(Error::micro(match marked().find_map(|symbol| interface.difference(symbol)) {
+            Some(difference) => format!("it was compiled for another interface: this one {difference}"),
+            None => "it was not compiled with a provider's shim, so name its function as the `entry`".into(),
+        }));
+    }
     let findings = match image.format {
         Format::Ptx => ptx::scan(bytes, &name, interface)?,
-        Format::Spirv => spirv::fuse::scan(bytes, &name, interface)?,
+        Format::Spirv => spirv::scan::scan(bytes, &name, interface)?,
         _ => Findings { needs_subgroups: true, ..Findings::default() },
     };
     if matches!(image.target, Target::Cuda(_)) && interface.subgroup_size != 32 {

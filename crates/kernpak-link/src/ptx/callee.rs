@@ -6,7 +6,7 @@ use std::ops::Range;
 use kernpak_image::internals::{Tokens, is_name};
 
 use super::cells::{Cells, Widths, addressed, lists};
-use super::items::{Item, Module};
+use super::items::{Item, Module, declared};
 use super::{Edit, edited};
 use crate::Error;
 
@@ -50,19 +50,29 @@ impl<'a> Callee<'a> {
             let header = user.function.header.iter().filter(|token| **token != user.name);
             for name in body.chain(header).filter(|token| is_name(token) && !token.starts_with('%')) {
                 if names.insert(*name) {
-                    pending.extend(module.items.iter().filter(|item| item.name == *name));
+                    pending.extend(
+                        module
+                            .items
+                            .iter()
+                            .filter(|item| declared(&item.function.header).any(|own| own == *name)),
+                    );
                 }
             }
         }
         if names.contains(entry) {
             return Err(Error::micro(format_args!("`{entry}` calls itself, so it cannot be spliced")));
         }
-        let used: Vec<_> = module.items.iter().filter(|item| names.contains(item.name)).collect();
+        let used: Vec<_> = module
+            .items
+            .iter()
+            .filter(|item| declared(&item.function.header).any(|name| names.contains(name)))
+            .collect();
         let lasting = item.function.statements.iter().filter(|statement| is_lasting(&statement.tokens));
-        let lasting =
-            lasting.flat_map(|statement| statement.tokens.iter().copied().find(|token| is_name(token)));
-        let private =
-            used.iter().filter(|item| !is_shared(item)).map(|item| item.name).chain(lasting).collect();
+        let own = used.iter().filter(|item| !is_shared(item)).map(|item| &item.function.header);
+        let mut private = HashSet::new();
+        for declaration in own.chain(lasting.map(|statement| &statement.tokens)) {
+            private.extend(declared(declaration));
+        }
         let (has_result, widths) = (!results.is_empty(), Widths::of(&item.function));
         Ok(Self { module, item, params: cells, has_result, used, private, symbol, widths })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use kernpak_image::internals::is_name;
+use kernpak_image::internals::{integer, is_name};
 
 use super::statement::{Function, Statement};
 
@@ -15,8 +15,8 @@ pub(super) struct Cells<'a> {
     is_wide: bool,
 }
 
-/// How many bits the registers of a function have, by their names or the stems of those.
-pub(super) struct Widths<'a>(HashMap<&'a str, usize>);
+/// How many bits the registers of a function have, by name. A range such as `%r<3>` is under `%r`, with its count.
+pub(super) struct Widths<'a>(HashMap<(&'a str, bool), (usize, u32)>);
 
 /// The bits of a type such as `.u32`.
 fn bits(ty: &str) -> Option<usize> {
@@ -33,7 +33,11 @@ impl<'a> Widths<'a> {
         for Statement { tokens, .. } in &function.statements {
             if let [".reg", rest @ ..] = &tokens[..] {
                 let width = rest.iter().find_map(|token| bits(token.strip_prefix('.')?)).unwrap_or(0);
-                widths.extend(rest.iter().filter(|token| is_name(token)).map(|name| (*name, width)));
+                for (at, name) in rest.iter().enumerate().filter(|(_, token)| is_name(token)) {
+                    let count = if let ["<", count, ..] = rest[at + 1..] { integer(count) } else { None };
+                    let known = widths.entry((*name, count.is_some())).or_insert((0, 0));
+                    *known = (width, known.1.max(count.unwrap_or(0)));
+                }
             }
         }
         Self(widths)
@@ -41,7 +45,13 @@ impl<'a> Widths<'a> {
 
     pub(super) fn get(&self, register: &str) -> Option<usize> {
         let name = register.split('.').next()?;
-        self.0.get(name).or_else(|| self.0.get(name.trim_end_matches(|c: char| c.is_ascii_digit()))).copied()
+        let (stem, number) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        // The stem alone is the range's own declaration.
+        let is_within = |(_, count): &&(usize, u32)| number.parse().unwrap_or(0) < *count;
+        self.0
+            .get(&(name, false))
+            .or_else(|| self.0.get(&(stem, true)).filter(is_within))
+            .map(|found| found.0)
     }
 }
 
@@ -52,7 +62,7 @@ impl<'a> Cells<'a> {
         let width = tokens[..at].iter().find_map(|token| bits(token))?;
         let count = match tokens[at + 1..] {
             [] => 1,
-            ["[", count, "]"] => count.parse::<u16>().ok()?.into(),
+            ["[", count, "]"] => integer::<u16>(count)?.into(),
             _ => return None,
         };
         Some(Self { name: tokens[at], bytes: width / 8 * count, is_wide: (width, count) == (64, 1) })
@@ -75,7 +85,7 @@ impl<'a> Cells<'a> {
         );
         let mut offset: usize = match operands.get(open + 2..close)? {
             [] => 0,
-            ["+", offset] => offset.parse().ok()?,
+            ["+", offset] => integer(offset)?,
             _ => return None,
         };
         let (is_load, ty) = (opcode.starts_with("ld.param"), opcode.rsplit('.').next()?);

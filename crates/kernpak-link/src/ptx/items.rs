@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use kernpak_image::Error;
-use kernpak_image::internals::{Tokens, is_name};
+use kernpak_image::internals::{Tokens, integer, is_name};
 
 use super::statement::{self, Function};
 
@@ -64,10 +64,20 @@ impl Item<'_> {
     pub(super) fn has(&self, directive: &str) -> bool {
         self.function.header.contains(&directive)
     }
+
+    /// The number after a directive of its header.
+    pub(super) fn number(&self, directive: &str) -> Option<u32> {
+        self.function
+            .header
+            .iter()
+            .skip_while(|token| **token != directive)
+            .nth(1)
+            .and_then(|token| integer(token))
+    }
 }
 
 fn item<'a>(first: &'a str, tokens: &mut Tokens<'a>) -> Result<Item<'a>, Error> {
-    let (start, mut header, mut name, mut depth) = (tokens.span().start, vec![first], "", 0_isize);
+    let (start, mut header) = (tokens.span().start, vec![first]);
     let (function, body) = loop {
         match tokens.before("`;`")? {
             // A function's own pragmas come before its body.
@@ -77,14 +87,19 @@ fn item<'a>(first: &'a str, tokens: &mut Tokens<'a>) -> Result<Item<'a>, Error> 
                 let open = tokens.span().end;
                 break (statement::body(header, tokens)?, Some(open..tokens.span().start));
             }
-            token => {
-                depth += isize::from(token == "(") - isize::from(token == ")");
-                if name.is_empty() && depth == 0 && is_name(token) {
-                    name = token;
-                }
-                header.push(token);
-            }
+            token => header.push(token),
         }
     };
+    let name = declared(&function.header).next().unwrap_or_default();
     Ok(Item { name, span: start..tokens.span().end, function, body })
+}
+
+/// The names that a declaration gives, as in `.global .b32 first[2] = {1, 2}, second`.
+pub(super) fn declared<'a>(tokens: &[&'a str]) -> impl Iterator<Item = &'a str> {
+    let (mut depth, mut is_due) = (0_isize, true);
+    tokens.iter().copied().filter(move |token| {
+        depth += isize::from(matches!(*token, "(" | "{")) - isize::from(matches!(*token, ")" | "}"));
+        is_due |= depth == 0 && *token == ",";
+        depth == 0 && is_name(token) && std::mem::take(&mut is_due)
+    })
 }

@@ -14,7 +14,7 @@ use std::ops::Range;
 use kernpak_image::internals::{self, Constant, Tokens};
 use kernpak_package::{DType, sort};
 
-pub(crate) use self::scan::scan;
+pub(crate) use self::scan::{scan, shortfall};
 pub use self::splice::splice_library;
 pub(crate) use self::splice::{Part, splice};
 use crate::Error;

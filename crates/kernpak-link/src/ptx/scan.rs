@@ -1,15 +1,17 @@
 //! What a microkernel's PTX shows.
 
-use kernpak_package::micro::{Direction, Form, Interface};
+use kernpak_image::internals::integer;
+use kernpak_package::micro::{Direction, Form, Interface, Requirements};
 
 use super::callee::Callee;
-use super::items::Module;
+use super::items::{Item, Module};
 use crate::Error;
 use crate::micro::Findings;
 
 const SYSTOLIC: [&str; 4] = ["mma.", "wmma.mma", "wgmma.mma", "tcgen05.mma"];
 /// A barrier that a register names may be any of these.
 const BARRIERS: u32 = 16;
+const REGISTERS: u32 = 255;
 
 /// It fails unless `entry` takes what `interface` passes, and can be spliced.
 pub(crate) fn scan(ptx: &[u8], entry: &str, interface: &Interface) -> Result<Findings, Error> {
@@ -36,14 +38,29 @@ pub(crate) fn scan(ptx: &[u8], entry: &str, interface: &Interface) -> Result<Fin
         let parts: Vec<_> = opcode.split('.').collect();
         if matches!(parts[0], "bar" | "barrier") && !parts.contains(&"warp") && !parts.contains(&"cluster") {
             // A reduction has its result first.
-            let number = operands
-                .get(if parts.contains(&"red") { 2 } else { 0 })
-                .and_then(|number| number.parse().ok());
+            let number =
+                operands.get(if parts.contains(&"red") { 2 } else { 0 }).and_then(|number| integer(number));
             findings.barriers =
                 findings.barriers.max(number.map_or(BARRIERS, |number: u32| number.saturating_add(1)));
         }
     }
     Ok(findings)
+}
+
+/// What the kernels of `host` that call `symbol` lack, if anything.
+pub(crate) fn shortfall(host: &[u8], symbol: &str, needs: &Requirements) -> Result<Option<String>, Error> {
+    let module = Module::parse(host).map_err(Error::Ptx)?;
+    let calls = |item: &&Item<'_>| {
+        item.function.statements.iter().any(|statement| statement.tokens.contains(&symbol))
+    };
+    let limits = module.items.iter().filter(calls).filter_map(|item| item.number(".maxnreg"));
+    let limits = [
+        ("registers", needs.registers, limits.fold(REGISTERS, u32::min)),
+        ("barriers", needs.barriers, BARRIERS),
+    ];
+    let lacking = limits.into_iter().find(|(_, needed, limit)| needed > limit);
+    Ok(lacking
+        .map(|(what, needed, limit)| format!("needs {needed} {what}, but the host may have only {limit}")))
 }
 
 /// The bytes of the result, if there is one, and of each parameter.

@@ -10,7 +10,7 @@ use kernpak_package::{Format, Profile, Target, Version};
 
 use super::callee::{Callee, is_shared};
 use super::cells::{Cells, Widths, addressed, lists};
-use super::items::Module;
+use super::items::{Item, Module};
 use super::statement::Function;
 use super::{Edit, edited};
 use crate::Error;
@@ -50,7 +50,9 @@ fn join(host: &Module<'_>, callee: &Callee<'_>, symbol: &str) -> Result<Vec<u8>,
         match host.items.iter().find(|ours| ours.name == item.name && ours.body.is_none() && is_shared(item))
         {
             Some(ours) => {
-                head += &String::from_utf8_lossy(&host.text[ours.span.clone()]);
+                let (text, kept) =
+                    if asks_more(item, ours)? { (callee.module.text, *item) } else { (host.text, ours) };
+                head += &String::from_utf8_lossy(&text[kept.span.clone()]);
                 edits.push((ours.span.clone(), String::new()));
             }
             None => head += &callee.carried(item)?,
@@ -68,6 +70,19 @@ fn join(host: &Module<'_>, callee: &Callee<'_>, symbol: &str) -> Result<Vec<u8>,
         }
     }
     Ok(edited(host.text, 0..host.text.len(), edits))
+}
+
+/// Whether the microkernel's declaration of a shared name must win over the host's. It fails if they disagree.
+fn asks_more(theirs: &Item<'_>, ours: &Item<'_>) -> Result<bool, Error> {
+    let [first, second] =
+        [theirs, ours].map(|item| item.function.header.iter().skip_while(|token| **token != ".const"));
+    if !theirs.has(".extern") && !first.eq(second) {
+        return Err(Error::micro(format_args!(
+            "the host and its microkernel give the constant `{}` different types or defaults",
+            ours.name
+        )));
+    }
+    Ok(ours.has(".extern") && theirs.number(".align") > ours.number(".align"))
 }
 
 fn not_called(symbol: &str) -> Error {

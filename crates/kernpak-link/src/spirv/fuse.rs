@@ -5,15 +5,14 @@
 //! into the arrays that stand for the local pointers.
 
 use kernpak_image::internals;
-use kernpak_package::micro::{Interface, SYMBOL_PREFIX};
-use spirv::{BuiltIn, Capability, Decoration, FunctionControl, LinkageType, Op};
+use kernpak_package::micro::SYMBOL_PREFIX;
+use spirv::{Decoration, FunctionControl, LinkageType, Op};
 
 use super::describe::describe;
 use super::inst::{Id, Inst, string};
 use super::program::{Program, is_decoration};
 use super::{finish, merge, read, symbols};
 use crate::Error;
-use crate::micro::Findings;
 
 /// A microkernel's module, the function in it, and what hosts call that.
 pub(crate) struct Part<'a> {
@@ -23,19 +22,19 @@ pub(crate) struct Part<'a> {
 }
 
 /// One side of a call.
-struct Side {
-    function: Inst,
+pub(super) struct Side {
+    pub(super) function: Inst,
     arrays: Vec<Id>,
 }
 
-fn add(program: &mut Program, module: usize, bytes: &[u8]) -> Result<(), Error> {
+pub(super) fn add(program: &mut Program, module: usize, bytes: &[u8]) -> Result<(), Error> {
     let unreadable = |error| Error::Unreadable { module, error };
     let words = internals::words(bytes).map_err(unreadable)?;
     read::add_module(program, module, words[1], &internals::split(&words).map_err(unreadable)?)
 }
 
-/// The host is module 0.
-pub(crate) fn fuse(host: &[u8], parts: &[Part<'_>]) -> Result<Vec<u8>, Error> {
+/// The host is module 0. `lanes` is the size of the device's subgroups that the parts need.
+pub(crate) fn fuse(host: &[u8], parts: &[Part<'_>], lanes: Option<u32>) -> Result<Vec<u8>, Error> {
     let mut program = Program::default();
     add(&mut program, 0, host)?;
     for (module, Part { module: bytes, entry, symbol }) in (1..).zip(parts) {
@@ -66,11 +65,40 @@ pub(crate) fn fuse(host: &[u8], parts: &[Part<'_>]) -> Result<Vec<u8>, Error> {
             && inst.words.last() != Some(&(LinkageType::Import as u32))
     };
     program.decorations.values_mut().for_each(|all| all.retain(|inst| inst.module == 0 || !is_export(inst)));
-    finish(program)
+    let lanes = lanes.filter(|_| !program.is_kernel());
+    let fused = finish(program)?;
+    match lanes {
+        Some(lanes) => noted(&fused, &format!("{}{lanes}", internals::SUBGROUP_NOTE)),
+        None => Ok(fused),
+    }
+}
+
+/// The module with one more `OpString`.
+fn noted(module: &[u8], text: &str) -> Result<Vec<u8>, Error> {
+    use Op::{Capability, EntryPoint, ExecutionMode, ExecutionModeId, ExtInstImport, Extension, MemoryModel};
+    let earlier =
+        [Capability, Extension, ExtInstImport, MemoryModel, EntryPoint, ExecutionMode, ExecutionModeId];
+    let mut words =
+        internals::words(module).map_err(|error| Error::Unreadable { module: 0, error })?.to_vec();
+    let mut at = 5;
+    while let Some(first) =
+        words.get(at).filter(|first| earlier.iter().any(|op| *op as u32 == **first & 0xffff))
+    {
+        at += (first >> 16) as usize;
+    }
+    let mut text = text.as_bytes().to_vec();
+    text.resize(text.len() / 4 * 4 + 4, 0);
+    let head = [(text.len() as u32 / 4 + 2) << 16 | Op::String as u32, words[3]];
+    words[3] += 1;
+    words.splice(
+        at..at,
+        head.into_iter().chain(text.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word))),
+    );
+    Ok(words.into_iter().flat_map(u32::to_le_bytes).collect())
 }
 
 /// Finds the function of `module` that is marked or linked as `name`, and takes the mark away.
-fn take_side(program: &mut Program, module: usize, name: &str) -> Result<Side, Error> {
+pub(super) fn take_side(program: &mut Program, module: usize, name: &str) -> Result<Side, Error> {
     let is_set =
         |id| program.globals.get(&id).is_some_and(|set| set.op == Op::ExtInstImport && set.string(1) == name);
     let is_marker = |inst: &Inst| inst.op == Op::ExtInst && is_set(inst.word(2));
@@ -110,48 +138,4 @@ fn share_array(program: &mut Program, ours: Id, theirs: Id, symbol: &str) -> Res
         }
     }
     Ok(())
-}
-
-/// It fails unless `entry` is there, with a parameter for each argument.
-pub(crate) fn scan(bytes: &[u8], entry: &str, interface: &Interface) -> Result<Findings, Error> {
-    let mut program = Program::default();
-    add(&mut program, 1, bytes)?;
-    let function = take_side(&mut program, 1, entry)?.function.id();
-    let params = program.functions[&function].iter().filter(|inst| inst.op == Op::FunctionParameter).count();
-    if params != interface.args.len() || !program.has_body(function) {
-        let wanted = interface.args.len();
-        return Err(Error::micro(format_args!(
-            "`{entry}` must have a body and {wanted} parameters, but has {params}"
-        )));
-    }
-    let mut findings = Findings::default();
-    for id in program.reach([function]) {
-        // Intel's compilers take their extensions as calls, too.
-        let import =
-            program.decorations(id).iter().find(|inst| is_decoration(inst, Decoration::LinkageAttributes));
-        let import =
-            import.map(|inst| inst.string(2).to_ascii_lowercase().replace('_', "")).unwrap_or_default();
-        findings.systolic |= import.contains("matrixmad") || import.contains("matrixmultiplyaccumulate");
-        findings.needs_subgroups |= import.contains("subgroup");
-        let built_in = program.decoration(id, Decoration::BuiltIn).and_then(BuiltIn::from_u32);
-        findings.needs_subgroups |=
-            matches!(built_in, Some(BuiltIn::SubgroupId | BuiltIn::SubgroupLocalInvocationId));
-        for inst in program.functions.get(&id).into_iter().flatten() {
-            findings.barriers = findings.barriers.max((inst.op == Op::ControlBarrier).into());
-            findings.systolic |= matches!(
-                inst.op,
-                Op::CooperativeMatrixMulAddKHR
-                    | Op::CooperativeMatrixMulAddNV
-                    | Op::SubgroupMatrixMultiplyAccumulateINTEL
-            );
-        }
-    }
-    use Capability::{GroupNonUniform, GroupNonUniformQuad, SubgroupImageBlockIOINTEL, SubgroupShuffleINTEL};
-    let ranges = [
-        GroupNonUniform as u32..=GroupNonUniformQuad as u32,
-        SubgroupShuffleINTEL as u32..=SubgroupImageBlockIOINTEL as u32,
-    ];
-    findings.needs_subgroups |= findings.systolic
-        || ranges.into_iter().any(|range| program.capabilities.range(range).next().is_some());
-    Ok(findings)
 }

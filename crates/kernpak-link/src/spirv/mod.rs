@@ -12,6 +12,7 @@ mod merge;
 mod operands;
 mod program;
 mod read;
+pub(crate) mod scan;
 mod symbols;
 mod upgrade;
 

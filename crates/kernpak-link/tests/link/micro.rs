@@ -145,6 +145,75 @@ fn every_call_of_every_microkernel_is_replaced() {
     );
 }
 
+/// The text of `host` with `micro` spliced in.
+fn spliced(host: &str, micro: &str) -> Result<String, String> {
+    let microkernel = scanned(interface(1), micro.as_bytes(), Some("bump"))?;
+    fused(host.as_bytes(), &[(&microkernel, micro.as_bytes())]).map(text)
+}
+
+#[test]
+fn ptx_that_no_compiler_writes_is_spliced_too() {
+    let (plain, own) = (host(&[("", &interface(1))]), interface(1).symbol());
+    for (old, new, wanted) in [
+        (
+            "table[2] = {1, 2}",
+            "first[2] = {1, 2}, table[2]",
+            format!("{own}$first[2] = {{1, 2}}, {own}$table[2]"),
+        ),
+        ("staged[128]", "first[4], staged[128]", format!("{own}$first[4], {own}$staged[128]")),
+        ("[out+4]", "[out+0x4]", "mov.b32 %kernpak_r_1, 0f3F800000".into()),
+        ("call helper;", ".reg .b32 %pm; mov.u32 %pm, %pm0;", "mov.u32 %micro_pm, %pm0;".into()),
+        ("call helper;", ".reg .b32 %pm<2>; mov.u32 %pm1, %pm2;", "mov.u32 %micro_pm1, %pm2;".into()),
+    ] {
+        let ptx = spliced(&plain, &MICRO.replace(old, new)).unwrap();
+        assert!(ptx.contains(&wanted), "{ptx}");
+    }
+}
+
+#[test]
+fn what_both_sides_declare_suits_both() {
+    let plain = host(&[("", &interface(1))]);
+    for (theirs, kept) in [(4, 16), (1024, 1024)] {
+        let ptx = spliced(&plain, &MICRO.replace(".align 16", &format!(".align {theirs}"))).unwrap();
+        assert!(
+            ptx.contains(&format!(".align {kept} .b8 dynamic[]")) && ptx.matches("dynamic[]").count() == 1
+        );
+    }
+    let micro = MICRO
+        .replace("table[2] = {1, 2}", "kernpak_constant_1_N = 7")
+        .replace("table+4", "kernpak_constant_1_N");
+    let with =
+        |value| plain.replace(".global .b32 table", &format!(".const .b32 kernpak_constant_1_N = {value}"));
+    assert_eq!(spliced(&with(7), &micro).unwrap().matches("_N = 7").count(), 1);
+    assert!(spliced(&with(5), &micro).unwrap_err().contains("different types or defaults"));
+}
+
+#[test]
+fn declared_requirements_bind_the_host() {
+    let plain = host(&[("", &interface(1))]);
+    for (host, registers, barriers, problem) in [
+        (plain.replace("k()", "k() .maxnreg 24"), 25, 0, "25 registers, but the host may have only 24"),
+        (plain.clone(), 256, 0, "256 registers, but the host may have only 255"),
+        (plain.clone(), 0, 17, "17 barriers, but the host may have only 16"),
+    ] {
+        let mut microkernel = bump(1);
+        (microkernel.requirements.registers, microkernel.requirements.barriers) = (registers, barriers);
+        let message = fused(host.as_bytes(), &[(&microkernel, MICRO.as_bytes())]).unwrap_err();
+        assert_eq!(message, format!("microkernel `step1` needs {problem}"));
+    }
+}
+
+#[test]
+fn code_for_another_interface_is_told_apart_from_code_with_no_shim() {
+    let other = MICRO.replace("bump", &interface(2).symbol());
+    assert!(
+        scanned(interface(1), other.as_bytes(), None).unwrap_err().ends_with("this one has other settings")
+    );
+    assert!(scanned(interface(1), MICRO.as_bytes(), None).unwrap_err().ends_with("as the `entry`"));
+    let message = scanned(interface(2), &linkable("").2, None).unwrap_err();
+    assert!(message.ends_with("this one has other settings"), "{message}");
+}
+
 #[test]
 fn a_host_that_does_not_suit_is_refused_with_the_cause() {
     let (one, two) = (bump(1), bump(2));
@@ -223,12 +292,24 @@ fn a_shader_is_valid_only_once_it_is_fused_with_or_without_its_names() {
 }
 
 #[test]
+fn a_fused_shader_keeps_the_subgroup_size_that_its_microkernel_needs() {
+    let body = "#extension GL_KHR_shader_subgroup_arithmetic : require\nmicro_function { t.x[0] = subgroupAdd(t.x[1]); }";
+    let image = glsl(&(provider_shim(&interface(1), Language::Glsl).unwrap() + body), "");
+    let module = fused(&linkable("").0, &[(&scanned(interface(1), &image, None).unwrap(), &image)]).unwrap();
+    tool("spirv-val --target-env vulkan1.1 in", &module);
+    assert_eq!(kernpak_image::read(&module).unwrap()[0].images[0].entries[0].entry.subgroup_size, Some(32));
+}
+
+#[test]
 fn a_shim_takes_only_names_and_its_own_language() {
     let refusal = |named: &[(&str, &Microkernel)], language| shim(named, language).unwrap_err().to_string();
     assert_eq!(refusal(&[("a\nb", &bump(1))], Language::Cuda), "`a\\nb` cannot be the name of a function");
     assert_eq!(
         refusal(&[("f", &bump(1)), ("f", &bump(2))], Language::Cuda),
         "two microkernels are called `f`"
+    );
+    assert!(
+        refusal(&[("f", &bump(1)), ("f_step", &bump(2))], Language::Cuda).contains("`f_step` two meanings")
     );
     assert!(refusal(&[("f", &bump(1))], Language::Glsl).starts_with("`step1` is for cuda"));
 }

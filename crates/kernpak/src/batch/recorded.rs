@@ -99,9 +99,11 @@ impl Recorded {
             stale.sort_unstable();
         }
         let mut stale = &*stale;
-        for piece in &*self.pieces {
+        for (count, piece) in (1..).zip(&*self.pieces) {
+            // The last takes all that are left, which for a lone piece are in no order.
+            let is_own = |position: &usize| count == self.pieces.len() || *position < piece.entries.end;
             let own;
-            (own, stale) = stale.split_at(stale.partition_point(|position| *position < piece.entries.end));
+            (own, stale) = stale.split_at(stale.partition_point(is_own));
             if !own.is_empty() && !self.patch(piece, entries, own) {
                 return Ok(Some(piece.entries.start));
             }

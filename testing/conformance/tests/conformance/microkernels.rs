@@ -63,7 +63,7 @@ fn cuda_fuses_at_load_and_an_unfused_host_does_not_build() {
         assert!(refusal(built(&host)).contains("kernpak_micro_mix_v3_"));
         let mut query = Query::new();
         query.device = Some(device.info().profile.clone());
-        let fused = micro::fuse_from(&host, Catalog::new().add(&package)?, &query)?;
+        let fused = micro::fuse_from(&host, Catalog::new().add(&package)?, &query)?.code;
         check(device, &built(&fused)?.kernel("mix")?, &Geometry::new().grid([1]).block([32]))
     });
 }

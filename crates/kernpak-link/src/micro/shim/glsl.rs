@@ -106,8 +106,10 @@ pub(super) fn provider(named: &Named<'_>) -> String {
     let declarations = named.glsl_declarations(|_| "1".into(), &prototype, &format!("  {name}({args});\n"));
     let variable = |argument: &Argument| format!("  {} {};\n", named.glsl_type(argument), argument.name);
     let variables: String = named.interface.args.iter().map(variable).collect();
+    // It is a constant of this module, and would not follow the host's.
+    let size = "#define gl_WorkGroupSize a_microkernel_cannot_know_gl_WorkGroupSize_so_make_it_a_setting\n";
     format!(
-        "{declarations}// It never runs, but a compiler drops what it does not call.\nvoid main() {{\n{variables}  {}({args});\n}}\n",
+        "{size}{declarations}// It never runs, but a compiler drops what it does not call.\nvoid main() {{\n{variables}  {}({args});\n}}\n",
         named.symbol
     )
 }

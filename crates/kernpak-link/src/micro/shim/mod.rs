@@ -4,7 +4,9 @@ mod cuda;
 mod glsl;
 mod opencl;
 
-use kernpak_package::micro::{Argument, Interface, Microkernel};
+use std::collections::HashSet;
+
+use kernpak_package::micro::{Argument, Interface, Microkernel, SYMBOL_PREFIX};
 use kernpak_package::{Backend, DType, Format};
 
 use crate::{Error, xe};
@@ -162,7 +164,20 @@ pub fn shim(microkernels: &[(&str, &Microkernel)], language: Language) -> Result
             Language::OpenCl => opencl::host(&named, microkernel, None),
         };
     }
-    Ok(macros + &declarations)
+    let functions = microkernels.iter().map(|(name, _)| *name).filter(|_| language != Language::Glsl);
+    without_clashes(macros + &declarations, functions.collect())
+}
+
+/// Names are joined with `_`, so a setting `c_size0` would meet a tile `c`. A compiler only warns of that.
+fn without_clashes(shim: String, functions: Vec<&str>) -> Result<String, Error> {
+    let macros = shim.lines().filter_map(|line| line.strip_prefix("#define ")?.split([' ', '(']).next());
+    let mut seen = HashSet::new();
+    match macros.chain(functions).find(|name| !name.starts_with(SYMBOL_PREFIX) && !seen.insert(*name)) {
+        Some(name) => Err(Error::micro(format_args!(
+            "the shim would give `{name}` two meanings; rename a setting, an option, an argument or the call"
+        ))),
+        None => Ok(shim),
+    }
 }
 
 /// What a microkernel's own source includes. It has the same names as a host's shim under the name `micro`, and
@@ -174,5 +189,8 @@ pub fn provider_shim(interface: &Interface, language: Language) -> Result<String
         Language::Glsl => glsl::provider(&named),
         Language::OpenCl => opencl::provider(&named),
     };
-    Ok(format!("// Written by kernpak.\n{}\n{declarations}", named.macros(language)?))
+    without_clashes(
+        format!("// Written by kernpak.\n{}\n{declarations}", named.macros(language)?),
+        Vec::new(),
+    )
 }

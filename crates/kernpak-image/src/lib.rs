@@ -45,6 +45,7 @@ pub mod internals {
     pub use crate::ptx::constant::{Constant, constants};
     pub use crate::ptx::tokens::{Tokens, integer, is_name};
     pub use crate::spirv::SUBGROUP_NOTE;
+    pub use crate::spirv::names::Named;
     pub use crate::spirv::raw::{Raw, check_vulkan, split, words};
 }
 

@@ -9,6 +9,7 @@ use spirv::{Capability, ExecutionMode, Op, StorageClass};
 use super::flow::is_atomic;
 use super::instruction::Instruction;
 use super::module::Module;
+use super::names::Named;
 use super::types::{MatrixLayout, Types};
 
 pub(super) fn features(module: &Module<'_>, types: &Types) -> BTreeSet<String> {
@@ -20,7 +21,7 @@ pub(super) fn features(module: &Module<'_>, types: &Types) -> BTreeSet<String> {
         {
             None
         }
-        Some(capability) => Some(format!("{capability:?}")),
+        Some(capability) => Some(capability.name().into()),
         None => Some(format!("Capability{number}")),
     });
     let extensions = module.all(Op::Extension).map(|inst| inst.string(0));

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use spirv::{Capability, Op};
 
 use super::grammar;
+use super::names::Named;
 use crate::{Error, Kind};
 
 pub(super) const HEADER_WORDS: usize = 5;
@@ -146,7 +147,7 @@ impl<'a> Instruction<'a> {
 impl Display for Instruction<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.op {
-            Some(op) => write!(f, "Op{op:?}"),
+            Some(op) => write!(f, "Op{}", op.name()),
             None => write!(f, "opcode {}", self.opcode),
         }
     }

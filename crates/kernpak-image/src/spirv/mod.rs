@@ -9,6 +9,7 @@ mod instruction;
 mod kernel;
 mod members;
 mod module;
+pub(crate) mod names;
 pub(crate) mod raw;
 mod reach;
 mod sizes;

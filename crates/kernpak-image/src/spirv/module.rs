@@ -9,6 +9,7 @@ use spirv::{
 };
 
 use super::instruction::{self, Instruction};
+use super::names::Named;
 use crate::{Error, Kind};
 
 /// The limit that the SPIR-V specification sets.
@@ -142,7 +143,7 @@ impl<'a> Module<'a> {
         if let Some((decoration, has_value)) = DECORATIONS.iter().find(|(known, _)| *known as u32 == number) {
             let (found, wanted) = (inst.tail(at + 1).len(), usize::from(*has_value));
             if found != wanted {
-                return Err(inst.error(format_args!("{decoration:?} with {found} values"), wanted));
+                return Err(inst.error(format_args!("{} with {found} values", decoration.name()), wanted));
             }
             let value = match decoration {
                 Decoration::FuncParamAttr => 1_u32.checked_shl(inst.word(at + 1)).unwrap_or(0),

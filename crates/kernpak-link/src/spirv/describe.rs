@@ -1,5 +1,6 @@
 //! Writes a type out for an error message.
 
+use kernpak_image::internals::Named;
 use spirv::{Decoration, Op, StorageClass};
 
 use super::inst::Id;
@@ -39,7 +40,7 @@ impl Describer<'_> {
             },
             Op::TypeStruct => format!("{{{}}}", self.list(id, ty.tail(1))),
             Op::TypeFunction => format!("fn({}) -> {}", self.list(id, ty.tail(2)), self.ty(ty.word(1))),
-            op => format!("{op:?}").trim_start_matches("Type").to_ascii_lowercase(),
+            op => op.name().trim_start_matches("Type").to_ascii_lowercase(),
         }
     }
 

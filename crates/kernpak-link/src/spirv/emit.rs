@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use kernpak_image::internals::Named;
 use spirv::{Capability, Op};
 
 use super::inst::{Id, Inst, string};
@@ -78,7 +79,7 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn raw(&mut self, op: Op, operands: &[u32]) -> Result<(), Error> {
         let length = u16::try_from(operands.len() + 1).map_err(|_| Error::Invalid {
-            reason: format!("Op{op:?} would have {} operands, and can have 65534", operands.len()),
+            reason: format!("Op{} would have {} operands, and can have 65534", op.name(), operands.len()),
         })?;
         self.words.push(u32::from(length) << 16 | op as u32);
         self.words.extend(operands);

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use kernpak_image::internals::Named;
 use spirv::Op;
 
 use crate::Error;
@@ -60,7 +61,7 @@ impl Inst {
     }
 
     pub(super) fn error(&self, reason: impl Display) -> Error {
-        let (instruction, reason) = (format!("Op{:?}", self.op), reason.to_string());
+        let (instruction, reason) = (format!("Op{}", self.op.name()), reason.to_string());
         Error::Instruction { module: self.module, offset: self.offset, instruction, reason }
     }
 

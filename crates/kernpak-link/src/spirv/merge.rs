@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::{self, Display};
 
+use kernpak_image::internals::Named;
 use kernpak_package::sort;
 use spirv::{Decoration, Op, StorageClass};
 
@@ -62,7 +63,7 @@ impl Display for Slot {
             Self::Binding { set, binding } => write!(f, "set {set}, binding {binding}"),
             Self::PushConstants => write!(f, "the push constants"),
             Self::BuiltIn(number) => match spirv::BuiltIn::from_u32(number) {
-                Some(built_in) => write!(f, "the built-in {built_in:?}"),
+                Some(built_in) => write!(f, "the built-in {}", built_in.name()),
                 None => write!(f, "built-in {number}"),
             },
         }

@@ -17,6 +17,7 @@ use super::instruction::Instruction;
 use super::module::Module;
 use super::reach::Reach;
 use super::{Failure, sizes, types};
+use crate::spirv::names::Named;
 use crate::{EntryPoint, Error, Image, opencl};
 
 /// Far more than fit in the few KiB that drivers allow. It bounds the work for one kernel.
@@ -60,7 +61,7 @@ fn features(module: &Module<'_>) -> BTreeSet<String> {
     [(Capability::Float16, has_halves), (Capability::Float64, false), (Capability::Int64Atomics, false)]
         .into_iter()
         .filter(|&(capability, is_implied)| is_implied || module.declares(capability))
-        .map(|(capability, _)| format!("{capability:?}"))
+        .map(|(capability, _)| capability.name().to_string())
         .collect()
 }
 
@@ -144,7 +145,10 @@ impl Reader<'_> {
         let read = |inst: &Instruction<'_>| {
             let sizes = <[u32; N]>::try_from(inst.tail(2)).ok().filter(|sizes| !sizes.contains(&0));
             sizes.ok_or_else(|| {
-                inst.error(format_args!("{mode:?} {:?}", inst.tail(2)), format_args!("{N} of at least 1"))
+                inst.error(
+                    format_args!("{} {:?}", mode.name(), inst.tail(2)),
+                    format_args!("{N} of at least 1"),
+                )
             })
         };
         self.module.mode(entry, Op::ExecutionMode, mode).map(read).transpose()

@@ -3,15 +3,18 @@
 use std::fmt::{Debug, Write};
 use std::path::PathBuf;
 
-/// The names with spaces between. One that does not follow the last has its number before it, as a word.
+/// The names with spaces between. Each leaves out what it starts with of the last, and has a character for how much:
+/// `A` for none, `B` for one letter, and so on. One whose number is not the next has that before it, as a word.
 fn packed<T: Debug>(from_number: fn(u32) -> Option<T>) -> String {
-    let (mut text, mut next) = (String::new(), 0);
+    let (mut text, mut next, mut last) = (String::new(), 0, String::new());
     for (number, value) in (0..=0xffff).filter_map(|number| Some((number, from_number(number)?))) {
         if number != next {
             _ = write!(text, "{number} ");
         }
-        _ = write!(text, "{value:?} ");
-        next = number + 1;
+        let name = format!("{value:?}");
+        let kept = name.bytes().zip(last.bytes()).take_while(|(new, old)| new == old).take(60).count();
+        _ = write!(text, "{}{} ", char::from(b'A' + kept as u8), &name[kept..]);
+        (next, last) = (number + 1, name);
     }
     text
 }

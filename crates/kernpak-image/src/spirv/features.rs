@@ -21,7 +21,7 @@ pub(super) fn features(module: &Module<'_>, types: &Types) -> BTreeSet<String> {
         {
             None
         }
-        Some(capability) => Some(capability.name().into()),
+        Some(capability) => Some(capability.name()),
         None => Some(format!("Capability{number}")),
     });
     let extensions = module.all(Op::Extension).map(|inst| inst.string(0));

@@ -1,15 +1,15 @@
-//! The names in SPIR-V's larger enumerations. Their `Debug` would add 30 KB to every program.
+//! The names in SPIR-V's larger enumerations. Their `Debug` would add 35 KB to every program.
 
 /// A value that has a name in the specification.
 pub trait Named: Copy {
     /// As `Debug` gives it.
-    fn name(self) -> &'static str;
+    fn name(self) -> String;
 }
 
 macro_rules! named {
     ($($enumeration:ident),*) => {$(
         impl Named for spirv::$enumeration {
-            fn name(self) -> &'static str {
+            fn name(self) -> String {
                 find(include_str!(concat!(env!("OUT_DIR"), "/", stringify!($enumeration))), self as u32)
             }
         }
@@ -19,16 +19,19 @@ macro_rules! named {
 named!(Op, Capability, BuiltIn, Decoration, ExecutionMode);
 
 /// `build.rs` gives the form of `packed`.
-fn find(packed: &'static str, wanted: u32) -> &'static str {
-    let mut number = 0;
+fn find(packed: &str, wanted: u32) -> String {
+    let (mut number, mut name) = (0, String::new());
     for word in packed.split(' ') {
-        match word.parse() {
-            Ok(next) => number = next,
-            Err(_) if number == wanted => return word,
-            Err(_) => number += 1,
+        if let [kept @ b'A'.., ..] = word.as_bytes() {
+            name.truncate((kept - b'A').into());
+            name += &word[1..];
+            if number == wanted {
+                return name;
+            }
         }
+        number = word.parse().unwrap_or(number + 1);
     }
-    "Unknown"
+    wanted.to_string()
 }
 
 #[cfg(test)]

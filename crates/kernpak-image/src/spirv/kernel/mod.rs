@@ -61,7 +61,7 @@ fn features(module: &Module<'_>) -> BTreeSet<String> {
     [(Capability::Float16, has_halves), (Capability::Float64, false), (Capability::Int64Atomics, false)]
         .into_iter()
         .filter(|&(capability, is_implied)| is_implied || module.declares(capability))
-        .map(|(capability, _)| capability.name().to_string())
+        .map(|(capability, _)| capability.name())
         .collect()
 }
 

@@ -16,6 +16,7 @@ use crate::extract_data::DataFiles;
 use crate::label::numbered;
 use crate::loader::Loaded;
 use crate::routine::{Routine, Stored};
+use crate::store::Store;
 use crate::toml_text::{array, binding, built_values, expr, quote, table, type_definition};
 use crate::{Error, extract_micro, extract_steps, extract_tvm, link, manifest, packer, signature};
 
@@ -29,7 +30,7 @@ const LONGEST_STEM: usize = 80;
 /// only after the whole package has been read.
 pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
     let folder = folder.as_ref();
-    let mut images = HashMap::new();
+    let mut images = Store::default();
     let kernels = packer::read_all(package, &mut images)?;
     let data = Data::read(package, &kernels)?;
     let mut arrays = DataFiles::new(&data);
@@ -39,7 +40,7 @@ pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBu
         Writer { text: String::new(), files: HashMap::new(), images: &images, libraries: Vec::new() };
     for (id, name) in &named {
         // An image that this release cannot read can still be written out.
-        let loaded = Loaded::new(Path::new(name), &images[id], &mut HashMap::new()).ok();
+        let loaded = Loaded::new(Path::new(name), &images.read(*id)?, &mut Store::default()).ok();
         writer.files.insert(*id, (name, loaded));
     }
     writer.optional("name", package.name().map(quote));
@@ -62,7 +63,9 @@ pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBu
     }
     data.bytes.values().flat_map(|data| data.pieces()).try_for_each(|piece| piece.map(drop))?;
     fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
-    named.iter().try_for_each(|(id, name)| write_atomically(folder.join(name), &images[id]))?;
+    for (id, name) in &named {
+        write_atomically(folder.join(name), &images.read(*id)?)?;
+    }
     arrays.write(folder)?;
     write_atomically(folder.join(manifest::FILE_NAME), writer.text.trim_start().as_bytes())?;
     Ok(paths)
@@ -134,7 +137,7 @@ fn stem(kernel: &Kernel, variant: &Variant, is_shared: bool) -> String {
 struct Writer<'a> {
     text: String,
     files: HashMap<ImageId, (&'a str, Option<Loaded>)>,
-    images: &'a HashMap<ImageId, Vec<u8>>,
+    images: &'a Store,
     /// Each library that has been written, and the name of its table.
     libraries: Vec<(&'a Library, String)>,
 }

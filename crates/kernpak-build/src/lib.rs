@@ -43,6 +43,7 @@ mod packer;
 mod routine;
 mod signature;
 mod starter;
+mod store;
 mod toml_text;
 mod triton;
 pub mod tvm;

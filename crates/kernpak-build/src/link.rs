@@ -8,6 +8,7 @@ use kernpak_package::{Code, Format, ImageId, Target};
 
 use crate::error::list;
 use crate::routine::Stored;
+use crate::store::Store;
 
 /// The images of one library, for one back end.
 #[derive(Debug, Clone)]
@@ -81,7 +82,7 @@ pub(crate) fn check(own: &Stored, libraries: &[Library]) -> Result<(), String> {
 pub(crate) fn linked_point(
     (own, point): (&Stored, &EntryPoint),
     libraries: &[Library],
-    store: &HashMap<ImageId, Vec<u8>>,
+    store: &Store,
 ) -> Result<Option<EntryPoint>, String> {
     if libraries.is_empty() {
         return Ok(Some(point.clone()));
@@ -90,8 +91,11 @@ pub(crate) fn linked_point(
         let images = library.images.iter().filter(|stored| stored.image.format == own.image.format);
         images.min_by_key(|stored| stored.image.target)
     });
-    let modules = [Some(own)].into_iter().chain(oldest).map(|stored| Some(&store.get(&stored?.id)?[..]));
-    let Some(modules) = modules.collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let images = [Some(own)].into_iter().chain(oldest).map(|stored| store.get(stored?.id));
+    let Some(images) = images.collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let bytes = images.iter().map(|image| image.read().map_err(|error| error.to_string()));
+    let bytes = bytes.collect::<Result<Vec<_>, _>>()?;
+    let modules: Vec<_> = bytes.iter().map(|bytes| &bytes[..]).collect();
     let failed = |cause: &dyn std::fmt::Display| {
         let numbered =
             (1..).zip(libraries).map(|(number, library)| format!(", {number} is `{}`", library.name));

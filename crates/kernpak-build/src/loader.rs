@@ -1,10 +1,12 @@
 //! Reads and compiles files, each once.
 
 use std::collections::HashMap;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::{fmt, fs, mem};
+use std::{fmt, io, mem};
 
+use kernpak_image::internals::HostFile;
 use kernpak_package::{ImageId, TvmMetadata};
 
 use crate::Error;
@@ -12,9 +14,12 @@ use crate::compile::{Goal, Job, Language, Workshop};
 use crate::data::Data;
 use crate::input::Input;
 use crate::routine::Stored;
+use crate::store::Store;
 use crate::tvm;
 use crate::tvm::files::TvmFile;
 use crate::tvm::import::Importer;
+
+const MOST_HOST_BYTES_AT_ONCE: u64 = 16 << 20;
 
 /// What a [`Packer`](crate::Packer) is doing. It displays as a line of a log.
 ///
@@ -32,13 +37,18 @@ pub enum Progress<'a> {
     /// A compilation has ended well, or was `reused` from the cache.
     #[non_exhaustive]
     Compiled { path: &'a Path, reused: bool, done: usize, total: usize },
+    /// So many bytes of images are in the package.
+    #[non_exhaustive]
+    Compressing { done_bytes: u64, total_bytes: u64 },
 }
 
 impl<'a> Progress<'a> {
     /// The same event, for another file.
     pub(crate) fn about(mut self, file: &'a Path) -> Self {
-        let (Self::Reading { path } | Self::Compiling { path, .. } | Self::Compiled { path, .. }) = &mut self;
-        *path = file;
+        if let Self::Reading { path } | Self::Compiling { path, .. } | Self::Compiled { path, .. } = &mut self
+        {
+            *path = file;
+        }
         self
     }
 }
@@ -49,6 +59,9 @@ impl fmt::Display for Progress<'_> {
             Self::Reading { path } => write!(f, "reading {}", path.display()),
             Self::Compiling { path, compiler, target, .. } => {
                 write!(f, "compiling {} for {target} with {compiler}", path.display())
+            }
+            Self::Compressing { done_bytes, total_bytes } => {
+                write!(f, "compressed {done_bytes} of {total_bytes} bytes")
             }
             Self::Compiled { path, reused, .. } => {
                 write!(f, "{} {}", if *reused { "reused" } else { "compiled" }, path.display())
@@ -70,20 +83,36 @@ pub(crate) struct Loaded {
 
 impl Loaded {
     /// Reads `bytes`, and moves the images into `store`.
-    pub fn new(path: &Path, bytes: &[u8], store: &mut HashMap<ImageId, Vec<u8>>) -> Result<Self, Error> {
+    pub fn new(path: &Path, bytes: &[u8], store: &mut Store) -> Result<Self, Error> {
         let mut loaded = Self::default();
         for compilation in
             kernpak_image::read(bytes).map_err(|cause| Error::Image { path: path.into(), cause })?
         {
             let images = compilation.images.into_iter().map(|mut image| {
-                let id = ImageId::of(&image.bytes);
-                store.insert(id, mem::take(&mut image.bytes));
-                Stored { id, image, tvm: None }
+                Ok(Stored { id: store.add(mem::take(&mut image.bytes))?, image, tvm: None })
             });
-            loaded.compilations.push(images.collect());
+            loaded.compilations.push(images.collect::<Result<_, Error>>()?);
             loaded.skipped.extend(compilation.skipped);
         }
         Ok(loaded)
+    }
+
+    /// The same for a large host file, a fatbin at a time. It gives nothing for any other, or for one of TVM's.
+    fn in_parts(path: &Path, store: &mut Store) -> Result<Option<Self>, Error> {
+        let failed = Error::io("read", path);
+        let file = File::open(path).map_err(&failed)?;
+        let is_large = file.metadata().map_err(&failed)?.len() > MOST_HOST_BYTES_AT_ONCE;
+        let Some(host) = is_large.then(|| HostFile::open(file, "__tvm_")).flatten() else { return Ok(None) };
+        let found = host.read(|bytes| store.add(bytes).map_err(io::Error::other));
+        let found = found.map_err(|error| error.downcast().unwrap_or_else(&failed))?;
+        let mut loaded = Self::default();
+        for (ids, compilation) in found.map_err(|cause| Error::Image { path: path.into(), cause })? {
+            let images =
+                ids.into_iter().zip(compilation.images).map(|(id, image)| Stored { id, image, tvm: None });
+            loaded.compilations.push(images.collect());
+            loaded.skipped.extend(compilation.skipped);
+        }
+        Ok(Some(loaded))
     }
 
     pub fn images(&self) -> impl Iterator<Item = &Stored> {
@@ -93,7 +122,7 @@ impl Loaded {
 
 /// The files of one input, and what was learned from them.
 pub(crate) struct Loader<'a> {
-    pub images: HashMap<ImageId, Vec<u8>>,
+    pub images: Store,
     pub warnings: Vec<String>,
     /// The constants and metadata in TVM's files.
     pub data: Data,
@@ -139,9 +168,7 @@ impl<'a> Loader<'a> {
     pub fn source_text(&mut self, path: &Path) -> Result<ImageId, Error> {
         let text = self.bytes(path)?;
         str::from_utf8(&text).map_err(|_| Error::input(path, "source text must be UTF-8"))?;
-        let id = ImageId::of(&text);
-        self.images.insert(id, text);
-        Ok(id)
+        self.images.add(text)
     }
 
     /// The device code in a compiler's output.
@@ -157,7 +184,11 @@ impl<'a> Loader<'a> {
         if let Some(loaded) = known {
             return Ok(Rc::clone(loaded));
         }
-        let bytes = self.bytes(path)?;
+        self.announce(path);
+        if let Some(loaded) = Loaded::in_parts(path, &mut self.images)? {
+            return Ok(Rc::clone(self.files.entry((key.0, Vec::new())).or_insert(Rc::new(loaded))));
+        }
+        let bytes = fs::read(path).map_err(Error::io("read", path))?;
         let loaded = match tvm::files::read(self, path, &bytes)? {
             Some(file) => {
                 let mut loaded = Importer::new(self, path, goals).file(&file)?;

@@ -1,9 +1,10 @@
 //! Collects inputs and writes them as one package.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, mem};
 
 use kernpak_cache::Cache;
 use kernpak_package::micro::Microkernel;
@@ -16,10 +17,11 @@ use crate::data::{Data, Merged};
 use crate::input::Input;
 use crate::loader::{Loader, Progress};
 use crate::manifest::{Catalog, Drafts};
+use crate::store::Store;
 use crate::{Error, manifest, tvm};
 
 /// With more, [`open`] packs into a temporary file.
-const MOST_ARRAY_BYTES_IN_MEMORY: u64 = 16 << 20;
+const MOST_BYTES_IN_MEMORY: u64 = 16 << 20;
 
 /// Opens a `.kpk` file lazily, or anything else that [`Packer::add`] takes as if it had been packed.
 pub fn open(path: impl AsRef<Path>) -> Result<Package, Error> {
@@ -38,7 +40,7 @@ pub(crate) fn open_watching(path: &Path) -> Result<(Package, Vec<String>, Watche
         return Ok((Package::open(path)?, Vec::new(), Watched::default()));
     }
     let builder = packer.compression(Compression::None).add(path)?.builder()?;
-    let package = if packer.data.byte_len() <= MOST_ARRAY_BYTES_IN_MEMORY {
+    let package = if packer.data.byte_len() + packer.images.byte_len() <= MOST_BYTES_IN_MEMORY {
         Package::from_named_bytes(builder.to_bytes()?, path.display().to_string())?
     } else {
         let folder = std::env::temp_dir();
@@ -64,7 +66,7 @@ pub(crate) struct Contents {
     pub tvm: Option<TvmMetadata>,
 }
 
-type Observer = Box<dyn FnMut(Progress<'_>) + Send>;
+type Observer = Arc<Mutex<dyn FnMut(Progress<'_>) + Send>>;
 
 /// Builds a package. Its bytes depend on what was added, and not on the order.
 ///
@@ -83,7 +85,7 @@ pub struct Packer {
     tvm: tvm::metadata::Merged,
     candidates: Vec<Candidate>,
     pending: Vec<Pending>,
-    images: HashMap<ImageId, Vec<u8>>,
+    images: Store,
     warnings: Vec<String>,
     /// Those of them that depend on all the inputs, so that a later one can change them.
     joint_warnings: Vec<String>,
@@ -104,7 +106,7 @@ impl Packer {
         self
     }
 
-    /// Sets how many compilers may run at once. Nothing but the time depends on it.
+    /// Sets how many compilers, or threads that compress, may run at once. Nothing but the time depends on it.
     pub fn jobs(&mut self, jobs: NonZeroUsize) -> &mut Self {
         self.workshop.threads = jobs;
         self
@@ -117,9 +119,9 @@ impl Packer {
         self
     }
 
-    /// Calls `observer` as files are read and compiled, on the thread that adds them.
+    /// Calls `observer` as files are read, compiled and compressed, on the thread that adds or writes them.
     pub fn on_progress(&mut self, observer: impl FnMut(Progress<'_>) + Send + 'static) -> &mut Self {
-        self.observer = Some(Box::new(observer));
+        self.observer = Some(Arc::new(Mutex::new(observer)));
         self
     }
 
@@ -143,7 +145,7 @@ impl Packer {
             Input::Source(language) => Some(Job::new(path, language)),
             _ => None,
         });
-        self.workshop.prepare(jobs.collect::<Vec<_>>().iter(), &mut reporter(&mut self.observer));
+        self.workshop.prepare(jobs.collect::<Vec<_>>().iter(), &mut reporter(self.observer.clone()));
         let added = paths().try_for_each(|path| self.add_one(path));
         self.workshop.forget_results();
         self.renew_joint_warnings();
@@ -249,12 +251,14 @@ impl Packer {
         path: &Path,
         load: impl FnOnce(&mut Loader<'_>) -> Result<Contents, Error>,
     ) -> Result<(), Error> {
-        let mut report = reporter(&mut self.observer);
+        let mut report = reporter(self.observer.clone());
         let mut loader = Loader::new(&mut self.workshop, &mut report);
-        let Contents { name, version, kernels, microkernels, drafts, mut data, candidates, pending, tvm } =
-            load(&mut loader)?;
+        loader.images = mem::take(&mut self.images);
+        let contents = load(&mut loader);
         let Loader { images, mut warnings, data: imported, tvm: derived, .. } = loader;
-        drop(report);
+        self.images = images;
+        let Contents { name, version, kernels, microkernels, drafts, mut data, candidates, pending, tvm } =
+            contents?;
         for kernel in &kernels {
             self.is_new(kernel, path)?;
         }
@@ -282,7 +286,6 @@ impl Packer {
         self.drafts.extend(drafts);
         self.candidates.extend(candidates);
         self.pending.extend(pending);
-        self.images.extend(images);
         let mut known: HashSet<_> = self.warnings.iter().cloned().collect();
         self.warnings.extend(warnings.into_iter().filter(|warning| known.insert(warning.clone())));
         Ok(())
@@ -341,7 +344,11 @@ impl Packer {
             return Err(Error::Empty);
         }
         let mut builder = PackageBuilder::new();
-        builder.compression(self.compression);
+        let report = reporter(self.observer.clone());
+        builder.compression(self.compression).threads(self.workshop.threads);
+        builder.on_progress(move |done_bytes, total_bytes| {
+            report(Progress::Compressing { done_bytes, total_bytes })
+        });
         if let (Some((name, version)), 1) = (self.titles.first(), self.titles.len()) {
             name.iter().for_each(|name| _ = builder.name(name));
             version.iter().for_each(|version| _ = builder.version(version));
@@ -354,8 +361,8 @@ impl Packer {
             used.extend(microkernel.code.iter().map(|code| code.image));
             builder.add_microkernel(microkernel.clone())?;
         }
-        for image in used.iter().filter_map(|id| self.images.get(id)) {
-            builder.add_image(image.clone());
+        for image in used.iter().filter_map(|id| self.images.get(*id)) {
+            builder.add_image_data(image.clone());
         }
         for (kernel, path) in kernels {
             builder.add_kernel(kernel).map_err(|error| Error::input(&path, error))?;
@@ -371,8 +378,10 @@ impl fmt::Debug for Packer {
     }
 }
 
-fn reporter(observer: &mut Option<Observer>) -> impl FnMut(Progress<'_>) {
-    |progress| observer.iter_mut().for_each(|observer| observer(progress))
+fn reporter(observer: Option<Observer>) -> impl Fn(Progress<'_>) {
+    move |progress| {
+        observer.iter().for_each(|observer| observer.lock().unwrap_or_else(PoisonError::into_inner)(progress))
+    }
 }
 
 fn image_ids(kernel: &Kernel) -> impl Iterator<Item = ImageId> {
@@ -380,34 +389,18 @@ fn image_ids(kernel: &Kernel) -> impl Iterator<Item = ImageId> {
 }
 
 /// Every kernel of `package`. Their images go into `store`.
-pub(crate) fn read_all(
-    package: &Package,
-    store: &mut HashMap<ImageId, Vec<u8>>,
-) -> Result<Vec<Kernel>, Error> {
+pub(crate) fn read_all(package: &Package, store: &mut Store) -> Result<Vec<Kernel>, Error> {
     let names = package.kernel_names()?;
     let kernels = names.iter().map(|name| package.kernel(name)).collect::<Result<Vec<_>, _>>()?;
-    let mut code: Vec<_> =
-        kernels.iter().flat_map(|kernel| &kernel.variants).flat_map(Variant::all_code).collect();
-    // This is the order of the file, so each compressed group is unpacked once.
-    code.sort_by_key(|code| (code.format, code.target));
-    let mut seen = HashSet::new();
-    let sources = kernels.iter().flat_map(|kernel| &kernel.variants).filter_map(|variant| variant.source);
-    for id in code.into_iter().map(|code| code.image).chain(sources).filter(|id| seen.insert(*id)) {
-        store.insert(id, package.image(id)?);
-    }
+    store.copy(package, kernels.iter().flat_map(image_ids))?;
     Ok(kernels)
 }
 
 /// The same for its microkernels.
-pub(crate) fn read_microkernels(
-    package: &Package,
-    store: &mut HashMap<ImageId, Vec<u8>>,
-) -> Result<Vec<Microkernel>, Error> {
+pub(crate) fn read_microkernels(package: &Package, store: &mut Store) -> Result<Vec<Microkernel>, Error> {
     let names = package.microkernel_names()?;
     let all = names.iter().map(|name| package.microkernel(name)).collect::<Result<Vec<_>, _>>()?;
-    for code in all.iter().flat_map(|microkernel| &microkernel.code) {
-        store.insert(code.image, package.image(code.image)?);
-    }
+    store.copy(package, all.iter().flat_map(|microkernel| &microkernel.code).map(|code| code.image))?;
     Ok(all)
 }
 

@@ -8,6 +8,7 @@ use kernpak_package::{Access, Code, DType, Effects, Entry, ImageId, Place, Slot,
 
 use crate::link::{self, Library};
 use crate::signature;
+use crate::store::Store;
 use crate::tvm::interface::{Interface, Origin};
 
 /// An image whose bytes have moved to the loader's store.
@@ -81,7 +82,7 @@ impl Routine {
     pub fn linked(
         found: &[(&Stored, &EntryPoint)],
         libraries: &[Library],
-        store: &HashMap<ImageId, Vec<u8>>,
+        store: &Store,
     ) -> Result<Self, String> {
         let (mut points, mut is_seen_whole) = (Vec::new(), true);
         for &(stored, point) in found {

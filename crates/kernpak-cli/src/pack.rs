@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use kernpak_build::{Cache, Compilations, Packer, Progress as Step};
-use kernpak_package::{Error, Package, write_atomically};
+use kernpak_package::{Compression, Error, Package, write_atomically};
 
 use crate::terminal::{self, Progress};
 use crate::{Usage, text};
@@ -32,12 +32,35 @@ pub struct Pack {
     /// The package to write. It is left as it was if anything fails
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// How many compilers to run at once [default: one for each core]
+    #[command(flatten)]
+    effort: Effort,
+    /// How many compilers, or threads that compress, to run at once [default: one for each core]
     #[arg(short, long, value_name = "N", value_parser = job_count)]
     jobs: Option<NonZeroUsize>,
     /// Compile everything, and neither read nor write the cache
     #[arg(long)]
     no_cache: bool,
+}
+
+/// How hard to compress.
+#[derive(clap::Args)]
+pub struct Effort {
+    /// Compress quickly, for a package that is being worked on
+    #[arg(long, conflicts_with = "smallest")]
+    fast: bool,
+    /// Compress in larger groups, which take longer to read an image from
+    #[arg(long)]
+    smallest: bool,
+}
+
+impl Effort {
+    pub fn compression(&self) -> Compression {
+        match self {
+            Self { fast: true, .. } => Compression::Fast,
+            Self { smallest: true, .. } => Compression::Smallest,
+            _ => Compression::Default,
+        }
+    }
 }
 
 impl Pack {
@@ -75,14 +98,11 @@ impl Pack {
         let progress = Progress::new("packing");
         let observer = progress.clone();
         packer.cache(if self.no_cache { Cache::disabled() } else { Cache::try_from_environment()? });
-        packer.on_progress(move |step| show(&observer, step));
+        packer.compression(self.effort.compression()).on_progress(move |step| show(&observer, step));
         if let Some(jobs) = self.jobs {
             packer.jobs(jobs);
         }
-        let package = packer.add_all(&self.inputs).map_err(Into::into).and_then(|packer| {
-            progress.set("compressing");
-            self.write(packer)
-        });
+        let package = packer.add_all(&self.inputs).map_err(Into::into).and_then(|packer| self.write(packer));
         progress.clear();
         package
     }
@@ -100,6 +120,11 @@ impl Pack {
 }
 
 fn show(progress: &Progress, step: Step<'_>) {
+    if let Step::Compressing { done_bytes, total_bytes, .. } = step {
+        let [done, total] = [done_bytes, total_bytes].map(|bytes| bytes.div_ceil(1 << 20) as usize);
+        progress.count(done, total);
+        return progress.set("MiB compressed");
+    }
     if let Step::Compiling { done, total, .. } | Step::Compiled { done, total, .. } = step {
         progress.count(done, total);
     }

@@ -40,8 +40,8 @@ pub(crate) struct Budget(u64);
 
 impl Budget {
     /// Real libraries expand about tenfold.
-    pub(crate) fn for_file(bytes: &[u8]) -> Self {
-        Self((bytes.len() as u64).saturating_mul(64).saturating_add(1 << 30))
+    pub(crate) fn for_file(bytes: u64) -> Self {
+        Self(bytes.saturating_mul(64).saturating_add(1 << 30))
     }
 }
 
@@ -62,6 +62,16 @@ pub(crate) fn read(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Compilation>
         compilations.push(read_members(&bytes[..at], start, budget)?);
     }
     Ok(compilations)
+}
+
+/// The length of the fatbin that starts with these bytes, as far as they tell.
+pub(crate) fn length(start: &[u8]) -> u64 {
+    let told = if start.starts_with(&FATBIN_MAGIC) {
+        field(start, 6, 2).saturating_add(field(start, 8, 8))
+    } else {
+        0
+    };
+    told.max(FATBIN_HEADER as u64)
 }
 
 /// A header that gives its own size and, at offset 8, that of the body after it.

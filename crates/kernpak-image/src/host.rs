@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use kernpak_package::ImageId;
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
 
@@ -10,30 +11,37 @@ use crate::kind::ARCHIVE_MAGIC;
 use crate::{Compilation, Error, Kind, sniff};
 
 /// Code that is ready to load.
-const LINKED: &str = ".nv_fatbin";
+pub(crate) const LINKED: &str = ".nv_fatbin";
 /// Code compiled with `-rdc`. It stays in the file after a device link.
-const RELOCATABLE: &str = "__nv_relfatbin";
+pub(crate) const RELOCATABLE: &str = "__nv_relfatbin";
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Vec<Compilation>, Error> {
-    let mut found = Found { linked: Vec::new(), relocatable: Vec::new(), budget: Budget::for_file(bytes) };
+    let mut found =
+        Found { linked: Vec::new(), relocatable: Vec::new(), budget: Budget::for_file(bytes.len() as u64) };
     if bytes.starts_with(ARCHIVE_MAGIC) {
         found.add_archive(bytes)?;
     } else {
         found.add_elf(bytes)?;
     }
-    let Found { linked, mut relocatable, .. } = found;
-    let names: HashSet<_> = linked.iter().flat_map(kernel_names).collect();
-    relocatable.retain(|code| {
+    let with_ids =
+        |code: Compilation| (code.images.iter().map(|image| ImageId::of(&image.bytes)).collect(), code);
+    let found = [found.linked, found.relocatable].map(|all| all.into_iter().map(with_ids).collect());
+    Ok(without_repeats(found)?.into_iter().map(|(_, code)| code).collect())
+}
+
+/// A compilation, with the id of each of its images.
+pub type Identified = (Vec<ImageId>, Compilation);
+
+pub(crate) fn without_repeats(
+    [linked, mut relocatable]: [Vec<Identified>; 2],
+) -> Result<Vec<Identified>, Error> {
+    let names: HashSet<_> = linked.iter().flat_map(|(_, code)| kernel_names(code)).collect();
+    relocatable.retain(|(_, code)| {
         kernel_names(code).next().is_none() || kernel_names(code).any(|name| !names.contains(name))
     });
-
     let mut all: Vec<_> = linked.into_iter().chain(relocatable).collect();
-    let mut seen = HashSet::from([(Vec::new(), &[][..])]);
-    let is_new = all
-        .iter()
-        .map(|code| seen.insert((code.images.iter().map(|image| &image.bytes).collect(), &code.skipped)));
-    let mut is_new = is_new.collect::<Vec<_>>().into_iter();
-    all.retain(|_| is_new.next() == Some(true));
+    let mut seen = HashSet::from([Default::default()]);
+    all.retain(|(ids, code)| seen.insert((ids.clone(), code.skipped.clone())));
     if all.is_empty() { Err(Error::NoFatbin) } else { Ok(all) }
 }
 

@@ -25,6 +25,7 @@ mod cuda;
 mod error;
 mod fatbin;
 mod host;
+mod host_file;
 mod image;
 mod kind;
 mod mangled;
@@ -41,6 +42,8 @@ pub use spirv::specialize;
 /// The parts of the readers that `kernpak-link` builds on. They may change in any release.
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::host::Identified;
+    pub use crate::host_file::HostFile;
     pub use crate::opencl::driver_provides;
     pub use crate::ptx::constant::{Constant, constants};
     pub use crate::ptx::tokens::{Tokens, integer, is_name};
@@ -62,7 +65,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Compilation>, Error> {
         Kind::Spirv => spirv::read(bytes)?,
         Kind::Ptx => ptx::read(bytes)?,
         Kind::Cubin => cubin::read(bytes)?,
-        Kind::Fatbin => return fatbin::read(bytes, &mut fatbin::Budget::for_file(bytes)),
+        Kind::Fatbin => return fatbin::read(bytes, &mut fatbin::Budget::for_file(bytes.len() as u64)),
         Kind::Zebin => zebin::read(bytes)?,
         Kind::OclocArchive => return Ok(vec![zebin::archive::read(bytes)?]),
         Kind::Host if zebin::is_older_container(bytes) => return Err(zebin::older_container()),

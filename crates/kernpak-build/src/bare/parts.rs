@@ -9,6 +9,7 @@ use super::{Candidate, by_symbol};
 use crate::Error;
 use crate::link::{self, Library};
 use crate::routine::{Routine, Stored};
+use crate::store::Store;
 
 /// One compilation in a file.
 #[derive(Debug, Clone)]
@@ -29,11 +30,7 @@ impl Part {
     }
 
     /// Its entry points. With no libraries, images that import something are left out.
-    pub fn candidates(
-        &self,
-        linked: &[&Self],
-        store: &HashMap<ImageId, Vec<u8>>,
-    ) -> Result<Vec<Candidate>, String> {
+    pub fn candidates(&self, linked: &[&Self], store: &Store) -> Result<Vec<Candidate>, String> {
         let libraries: Vec<_> = linked.iter().map(|part| part.library()).collect();
         let images =
             self.images.iter().filter(|stored| !linked.is_empty() || stored.image.imports.is_empty());
@@ -97,7 +94,7 @@ pub(crate) struct Resolved {
     pub warnings: Vec<String>,
 }
 
-pub(crate) fn resolve(inputs: &[Pending], store: &HashMap<ImageId, Vec<u8>>) -> Result<Resolved, Error> {
+pub(crate) fn resolve(inputs: &[Pending], store: &Store) -> Result<Resolved, Error> {
     let mut all: Vec<_> = inputs.iter().flat_map(|input| &input.parts).collect();
     all.sort_by_key(|part| (&part.identity, &part.labels));
     let (mut resolved, mut used, mut problems) = (Resolved::default(), BTreeSet::new(), Vec::new());

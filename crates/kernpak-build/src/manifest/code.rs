@@ -20,6 +20,7 @@ use crate::error::list;
 use crate::link::Library;
 use crate::loader::{Loaded, Loader};
 use crate::routine::{Routine, Stored};
+use crate::store::Store;
 use crate::triton::Triton;
 use crate::{Error, label};
 
@@ -175,7 +176,7 @@ fn read_routine(
     images: &[&Stored],
     witness: (&Stored, &EntryPoint),
     libraries: &[Library],
-    store: &HashMap<ImageId, Vec<u8>>,
+    store: &Store,
 ) -> Result<Routine, String> {
     let symbol = &witness.1.entry.name;
     let points: Vec<_> =

@@ -187,7 +187,8 @@ impl<'a> Host<'a> {
             let images = candidates.iter().map(|all| all[0].image()).collect::<Result<Vec<_>, _>>()?;
             let fragments =
                 candidates.iter().zip(&images).map(|(all, image)| Fragment::new(all[0].microkernel, image));
-            let fuse = || micro::fuse(&loader.images[&host.id], &fragments.collect::<Result<Vec<_>, _>>()?);
+            let bytes = loader.images.read(host.id)?;
+            let fuse = || micro::fuse(&bytes, &fragments.collect::<Result<Vec<_>, _>>()?);
             // Fusing at load is tried here too, so that it cannot fail there first.
             let image = host.is_readable().then(fuse).transpose();
             let image = image.map_err(|error| at.error(format_args!("cannot fuse {file}: {error}")))?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use kernpak_link::micro::{self, Catalog, Interface, Language, Microkernel, Protocol, Registers, Source};
-use kernpak_package::{Compression, DType, Expr, ImageId, Number, Package, PackageBuilder, Target};
+use kernpak_package::{Compression, DType, Expr, Number, Package, PackageBuilder, Target};
 
 use super::document::{Located, Node, Position, Table, values};
 use super::expand::Build;
@@ -138,14 +138,15 @@ impl<'a> MicroSpec<'a> {
                 bytes = micro::assemble_xe(text.trim_start_matches('\u{feff}'), target).map_err(refused)?;
             }
             micro::scan(&mut microkernel, Source::Xe { bytes: &bytes, target }).map_err(refused)?;
-            loader.images.insert(ImageId::of(&bytes), bytes);
+            loader.images.add(bytes)?;
             return Ok(microkernel);
         }
         let files = self.code.load(loader, plan)?;
         let rivals =
             |image: &str| format!("there is more than one {image}; make each a microkernel of its own");
         for stored in self.code.select(&files, &files.images().collect::<Vec<_>>(), rivals)? {
-            let source = Source::Image { bytes: &loader.images[&stored.id], entry: self.entry };
+            let bytes = loader.images.read(stored.id)?;
+            let source = Source::Image { bytes: &bytes, entry: self.entry };
             micro::scan(&mut microkernel, source).map_err(refused)?;
         }
         Ok(microkernel)
@@ -250,7 +251,8 @@ pub(super) fn catalog(
 ) -> Result<Catalog, Error> {
     let (mut catalog, mut builder) = (Catalog::new(), PackageBuilder::new());
     for microkernel in own {
-        microkernel.code.iter().for_each(|code| _ = builder.add_image(loader.images[&code.image].clone()));
+        let images = microkernel.code.iter().filter_map(|code| loader.images.get(code.image));
+        images.for_each(|image| _ = builder.add_image_data(image.clone()));
         builder.add_microkernel(microkernel.clone())?;
     }
     catalog.add(&Package::from_bytes(builder.compression(Compression::None).to_bytes()?)?)?;

@@ -81,11 +81,10 @@ impl<'a, 'b> Importer<'a, 'b> {
             Code::OpenClSource(text) => (Some(text), Language::OpenCl),
             _ => (None, Language::Glsl),
         };
-        let source = text.or(module.source.as_ref()).map(|text| {
-            let id = ImageId::of(text.as_bytes());
-            self.loader.images.insert(id, text.clone().into());
-            id
-        });
+        let source = text
+            .or(module.source.as_ref())
+            .map(|text| self.loader.images.add(text.clone().into()))
+            .transpose()?;
         let all: Vec<_> = module.functions.iter().collect();
         match (&module.code, text) {
             (Code::Vulkan(shaders) | Code::OpenClSpirv(shaders), _) => {

@@ -3,31 +3,19 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::{Seek, Write};
+use std::num::NonZeroUsize;
 use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, thread};
 
 use super::block::MOST_GROUP_BYTES;
 use super::header::{HEADER_BYTES, Header, Root};
 use super::output::{Entries, Output, unwritable};
 use super::record::{self, Tests};
-use super::{ArrayData, ImageData, index, write_atomically_with};
+use super::{ArrayData, Compression, ImageData, grouping, index, write_atomically_with};
 use crate::Error;
 use crate::micro::Microkernel;
 use crate::model::{Array, ArrayId, Code, ImageId, Kernel, Target, TestCase, TvmMetadata, dense_bytes};
-
-/// How hard to compress.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Compression {
-    /// Not at all, for a package that never leaves memory.
-    None,
-    /// Quickly, for a package that is being worked on.
-    Fast,
-    /// For shipping.
-    #[default]
-    Default,
-    /// As far as it can, though packing and reading an image take longer.
-    Smallest,
-}
 
 /// Some of a package, in a file of the same format, so that a package can travel in parts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -50,6 +38,8 @@ pub enum Portion {
 pub struct PackageBuilder {
     root: Root,
     compression: Compression,
+    threads: Option<NonZeroUsize>,
+    observer: Option<Observer>,
     portion: Portion,
     kernels: BTreeMap<String, Kernel>,
     microkernels: BTreeMap<String, Microkernel>,
@@ -58,6 +48,15 @@ pub struct PackageBuilder {
     tests: BTreeMap<String, Tests>,
     arrays: HashMap<ArrayId, ArrayData>,
     tvm: Option<TvmMetadata>,
+}
+
+#[derive(Clone)]
+struct Observer(Arc<dyn Fn(u64, u64) + Send + Sync>);
+
+impl fmt::Debug for Observer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Observer")
+    }
 }
 
 impl PackageBuilder {
@@ -81,6 +80,18 @@ impl PackageBuilder {
     /// Sets how hard to compress.
     pub fn compression(&mut self, compression: Compression) -> &mut Self {
         self.compression = compression;
+        self
+    }
+
+    /// Sets how many threads may compress. The default is one for each core, and nothing but the time depends on it.
+    pub fn threads(&mut self, threads: NonZeroUsize) -> &mut Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    /// Calls `observer` with how many bytes of images are written, and how many there are, on the thread that writes.
+    pub fn on_progress(&mut self, observer: impl Fn(u64, u64) + Send + Sync + 'static) -> &mut Self {
+        self.observer = Some(Observer(Arc::new(observer)));
         self
     }
 
@@ -205,14 +216,15 @@ impl PackageBuilder {
         let has_records = !matches!(self.portion, Portion::Code(_));
         let (images, arrays) =
             (self.used_images()?, if has_records { self.used_arrays()? } else { Vec::new() });
-        let mut output = Output::new(sink, path, (self.compression != Compression::None).then_some(19));
+        let threads =
+            self.threads.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
+        let mut output = Output::new(sink, path, self.compression, threads);
         output.entries = if has_records { self.records()? } else { Entries::new() };
         output.write(&[0; HEADER_BYTES])?;
-        images
-            .into_iter()
-            .try_for_each(|image| output.add_grouped(record::image_key(image.id()), &image.read()?))?;
-        // A launch should not have to unpack arrays.
-        output.close_group()?;
+        let total = images.iter().map(|image| image.byte_len()).sum();
+        let report = |done| self.observer.iter().for_each(|observer| observer.0(done, total));
+        report(0);
+        output.add_images(&grouping::groups(&images, self.compression, threads)?, report)?;
         output.add_arrays(&arrays)?;
         let index = index::write(&mut output)?;
         let untitled = Root::default();
@@ -270,7 +282,7 @@ impl PackageBuilder {
         Ok(entries)
     }
 
-    /// Images of one format and target are the most alike, so they go side by side.
+    /// By format and target, which is the order within a group.
     fn used_images(&self) -> Result<Vec<&ImageData>, Error> {
         let variants = self.kernels.values().flat_map(|kernel| &kernel.variants);
         let mut code: Vec<&Code> = variants.clone().flat_map(crate::Variant::all_code).collect();

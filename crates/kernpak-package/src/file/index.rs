@@ -16,15 +16,18 @@ const MOST_LEVELS: u32 = 32;
 pub(super) fn write(output: &mut Output<'_>) -> Result<BlockRef, Error> {
     let (mut entries, mut level) = (std::mem::take(&mut output.entries), 0);
     loop {
-        let mut blocks = Vec::new();
-        for (first_key, page) in paginate(&entries, level) {
-            if page.len() as u64 > MOST_INDEX_BYTES {
-                let key = first_key.escape_ascii();
-                let problem = format!("the record `{key}` takes more than {MOST_INDEX_BYTES} bytes");
-                return Err(Error::Unpackable { problem });
-            }
-            blocks.push((first_key, output.block(&page, output.level)?));
+        let (pages, mut blocks) = (paginate(&entries, level), Vec::new());
+        if let Some((key, _)) = pages.iter().find(|(_, page)| page.len() as u64 > MOST_INDEX_BYTES) {
+            let problem =
+                format!("the record `{}` takes more than {MOST_INDEX_BYTES} bytes", key.escape_ascii());
+            return Err(Error::Unpackable { problem });
         }
+        output.blocks(
+            &pages,
+            |(_, page)| page.len() as u64,
+            |(_, page)| Ok(page.clone()),
+            |_, (first_key, _), block| blocks.push((*first_key, block)),
+        )?;
         if let [(_, top)] = blocks[..] {
             return Ok(top);
         }

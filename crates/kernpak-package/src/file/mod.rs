@@ -5,6 +5,8 @@ mod atomic;
 mod block;
 mod builder;
 mod data;
+mod effort;
+mod grouping;
 mod header;
 mod image;
 mod index;
@@ -12,10 +14,12 @@ mod output;
 mod package;
 mod record;
 mod verify;
+mod workers;
 
 pub use atomic::{write_atomically, write_atomically_with};
-pub use builder::{Compression, PackageBuilder, Portion};
+pub use builder::{PackageBuilder, Portion};
 pub use data::ArrayData;
+pub use effort::Compression;
 pub use image::ImageData;
 pub use package::Package;
 

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::mem;
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use super::block::BlockRef;
 use super::data::{ArrayData, PIECE_BYTES};
 use super::record::{self, Location};
+use super::{Compression, ImageData, workers};
 use crate::Error;
 
-/// Reading one image unpacks its whole group, which at this size takes about a millisecond.
-const GROUP_BYTES: usize = 2 << 20;
 /// From this size an array is stored plain. Weights hardly compress, and are read straight into a device.
 const LARGE_ARRAY_BYTES: u64 = 256 << 10;
 /// What direct I/O and memory maps ask of an offset.
@@ -23,18 +23,21 @@ pub(super) struct Output<'a> {
     sink: &'a mut dyn Write,
     /// For errors.
     path: &'a Path,
-    /// The Zstandard level, if it compresses.
-    pub level: Option<i32>,
+    compression: Compression,
+    threads: NonZeroUsize,
     pub length: u64,
     pub entries: Entries,
     groups: u32,
-    /// The group that is being filled.
-    open: Option<Vec<u8>>,
 }
 
 impl<'a> Output<'a> {
-    pub fn new(sink: &'a mut dyn Write, path: &'a Path, level: Option<i32>) -> Self {
-        Self { sink, path, level, length: 0, entries: Entries::new(), groups: 0, open: None }
+    pub fn new(
+        sink: &'a mut dyn Write,
+        path: &'a Path,
+        compression: Compression,
+        threads: NonZeroUsize,
+    ) -> Self {
+        Self { sink, path, compression, threads, length: 0, entries: Entries::new(), groups: 0 }
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
@@ -42,54 +45,104 @@ impl<'a> Output<'a> {
         self.sink.write_all(bytes).map_err(unwritable(self.path))
     }
 
-    /// Appends a block, compressed at `level` if that makes it smaller.
-    pub fn block(&mut self, plain: &[u8], level: Option<i32>) -> Result<BlockRef, Error> {
-        let compressed = level.map(|level| zstd::bulk::compress(plain, level)).transpose();
-        let compressed = compressed.map_err(unwritable(self.path))?.filter(|bytes| bytes.len() < plain.len());
-        let block = BlockRef::new(self.length, plain, compressed.as_deref());
-        self.write(compressed.as_deref().unwrap_or(plain))?;
+    /// Appends a block that stores `plain`, as it is or `compressed`.
+    pub fn block(&mut self, plain: &[u8], compressed: Option<&[u8]>) -> Result<BlockRef, Error> {
+        let block = BlockRef::new(self.length, plain, compressed);
+        self.write(compressed.unwrap_or(plain))?;
         Ok(block)
     }
 
-    /// Puts `bytes` in a group with their neighbours, and their location under `key`.
-    pub fn add_grouped(&mut self, key: Vec<u8>, bytes: &[u8]) -> Result<(), Error> {
-        if self.open.as_ref().is_some_and(|open| open.len() + bytes.len() > GROUP_BYTES) {
-            self.close_group()?;
+    /// Appends a block for each job, compressed if that makes it smaller, and tells `written` of each. `contents`
+    /// makes its `bytes`, on any thread.
+    pub fn blocks<Job: Sync>(
+        &mut self,
+        jobs: &[Job],
+        bytes: impl Fn(&Job) -> u64,
+        contents: impl Fn(&Job) -> Result<Vec<u8>, Error> + Sync,
+        mut written: impl FnMut(&mut Self, &Job, BlockRef),
+    ) -> Result<(), Error> {
+        let (compression, path) = (self.compression, self.path);
+        let compress = |job: &Job| {
+            let plain = contents(job)?;
+            Ok((compression.apply(&plain).map_err(unwritable(path))?, plain))
+        };
+        let memory = |job: &Job| compression.memory(bytes(job));
+        workers::in_order(self.threads, jobs, memory, compress, |job, (compressed, plain)| {
+            let block = self.block(&plain, compressed.as_deref())?;
+            written(self, job, block);
+            Ok(())
+        })
+    }
+
+    /// `report` is told how many bytes are done.
+    pub fn add_images(&mut self, groups: &[Vec<&ImageData>], report: impl Fn(u64)) -> Result<(), Error> {
+        let bytes = |group: &Vec<&ImageData>| group.iter().map(|image| image.byte_len()).sum::<u64>();
+        let contents = |group: &Vec<&ImageData>| {
+            let mut plain = Vec::with_capacity(bytes(group) as usize);
+            group.iter().try_for_each(|image| image.read().map(|bytes| plain.extend_from_slice(&bytes)))?;
+            Ok(plain)
+        };
+        let mut done = 0;
+        self.blocks(groups, bytes, contents, |output, group, block| {
+            output.note_group(
+                block,
+                group.iter().map(|image| (record::image_key(image.id()), image.byte_len())),
+            );
+            done += block.plain_bytes;
+            report(done);
+        })
+    }
+
+    /// Puts the next group in the index, with the key and length of each thing in it.
+    fn note_group(&mut self, block: BlockRef, members: impl IntoIterator<Item = (Vec<u8>, u64)>) {
+        let mut offset = 0;
+        for (key, bytes) in members {
+            self.entries.insert(key, Location { group: self.groups, offset, bytes }.encode());
+            offset += bytes;
         }
-        let open = self.open.get_or_insert_default();
-        let location = Location { group: self.groups, offset: open.len() as u64, bytes: bytes.len() as u64 };
-        open.extend_from_slice(bytes);
-        self.entries.insert(key, location.encode());
-        Ok(())
-    }
-
-    pub fn close_group(&mut self) -> Result<(), Error> {
-        self.open.take().map_or(Ok(()), |group| self.group(&group, self.level))
-    }
-
-    fn group(&mut self, plain: &[u8], level: Option<i32>) -> Result<(), Error> {
-        let block = self.block(plain, level)?;
         self.entries.insert(record::group_key(self.groups), block.encode());
         self.groups += 1;
-        Ok(())
+    }
+
+    fn plain_group(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.block(bytes, None).map(|block| self.note_group(block, []))
     }
 
     /// The small arrays in shared groups, then each large one in groups of its own.
     pub fn add_arrays(&mut self, arrays: &[&ArrayData]) -> Result<(), Error> {
-        let is_large = |data: &&&ArrayData| data.byte_len() >= LARGE_ARRAY_BYTES;
-        for data in arrays.iter().filter(|data| !is_large(data)) {
-            let bytes = data.read(true).collect::<Result<Vec<_>, _>>()?.concat();
-            self.add_grouped(record::array_key(data.id()), &bytes)?;
+        let (large, small): (Vec<&ArrayData>, Vec<_>) =
+            arrays.iter().partition(|data| data.byte_len() >= LARGE_ARRAY_BYTES);
+        let mut groups = Vec::<(Vec<&ArrayData>, u64)>::new();
+        for data in small {
+            match groups.last_mut().filter(|(_, bytes)| bytes + data.byte_len() <= PIECE_BYTES) {
+                Some((group, bytes)) => {
+                    group.push(data);
+                    *bytes += data.byte_len();
+                }
+                None => groups.push((vec![data], data.byte_len())),
+            }
         }
-        self.close_group()?;
-        arrays.iter().filter(is_large).try_for_each(|data| self.add_large(data))
+        self.blocks(
+            &groups,
+            |(_, bytes)| *bytes,
+            |(group, _)| {
+                Ok(group.iter().flat_map(|data| data.read(true)).collect::<Result<Vec<_>, _>>()?.concat())
+            },
+            |output, (group, _), block| {
+                output.note_group(
+                    block,
+                    group.iter().map(|data| (record::array_key(data.id()), data.byte_len())),
+                );
+            },
+        )?;
+        large.into_iter().try_for_each(|data| self.add_large(data))
     }
 
     fn add_large(&mut self, data: &ArrayData) -> Result<(), Error> {
         // Padding is a group too, so that it is under a hash which every reader knows of.
         match self.length.next_multiple_of(LARGE_ARRAY_ALIGNMENT) - self.length {
             0 => {}
-            padding => self.group(&vec![0; padding as usize], None)?,
+            padding => self.plain_group(&vec![0; padding as usize])?,
         }
         let location = Location { group: self.groups, offset: 0, bytes: data.byte_len() };
         self.entries.insert(record::array_key(data.id()), location.encode());
@@ -104,9 +157,9 @@ impl<'a> Output<'a> {
             }
             let rest = held.split_off(held.len() - held.len() % PIECE_BYTES as usize);
             let whole = mem::replace(&mut held, rest);
-            whole.chunks(PIECE_BYTES as usize).try_for_each(|group| self.group(group, None))?;
+            whole.chunks(PIECE_BYTES as usize).try_for_each(|group| self.plain_group(group))?;
         }
-        if held.is_empty() { Ok(()) } else { self.group(&held, None) }
+        if held.is_empty() { Ok(()) } else { self.plain_group(&held) }
     }
 }
 

@@ -165,12 +165,37 @@ impl Package {
 
     /// The bytes of an image, as its compiler wrote them.
     pub fn image(&self, id: ImageId) -> Result<Vec<u8>, Error> {
-        let (blocks, location) = (&self.0.blocks, self.locate(id)?);
-        let group = blocks.read(&self.group(location.group)?, "a group of images", MOST_GROUP_BYTES)?;
-        let image = location.image(&group, id);
-        image
-            .map(<[u8]>::to_vec)
-            .ok_or_else(|| blocks.damaged(format!("image {id:.12} does not match its hash")))
+        let location = self.locate(id)?;
+        self.image_in(&self.unpack(location.group)?, &location, id)
+    }
+
+    /// The same for each of `ids`, once each and in the order of the file. Images are compressed in groups, and this
+    /// unpacks each group just once.
+    pub fn images<Ids: IntoIterator<Item = ImageId>>(
+        &self,
+        ids: Ids,
+    ) -> Result<impl Iterator<Item = Result<Vec<u8>, Error>> + use<'_, Ids>, Error> {
+        let mut places =
+            ids.into_iter().map(|id| Ok((id, self.locate(id)?))).collect::<Result<Vec<_>, Error>>()?;
+        places.sort_by_key(|(id, location)| (location.group, location.offset, *id));
+        places.dedup_by_key(|(id, _)| *id);
+        let mut last = None;
+        Ok(places.into_iter().map(move |(id, location)| {
+            let group = match last.take().filter(|(number, _)| *number == location.group) {
+                Some((_, group)) => group,
+                None => self.unpack(location.group)?,
+            };
+            self.image_in(&last.insert((location.group, group)).1, &location, id)
+        }))
+    }
+
+    fn unpack(&self, group: u32) -> Result<Arc<Vec<u8>>, Error> {
+        self.0.blocks.read(&self.group(group)?, "a group of images", MOST_GROUP_BYTES)
+    }
+
+    fn image_in(&self, group: &[u8], location: &Location, id: ImageId) -> Result<Vec<u8>, Error> {
+        let image = location.image(group, id).map(<[u8]>::to_vec);
+        image.ok_or_else(|| self.0.blocks.damaged(format!("image {id:.12} does not match its hash")))
     }
 
     /// The uncompressed size of an image, without reading it.

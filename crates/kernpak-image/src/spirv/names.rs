@@ -22,7 +22,7 @@ named!(Op, Capability, BuiltIn, Decoration, ExecutionMode);
 fn find(packed: &str, wanted: u32) -> String {
     let (mut number, mut name) = (0, String::new());
     for word in packed.split(' ') {
-        if let [kept @ b'A'.., ..] = word.as_bytes() {
+        if let [kept @ b'A'..=b'~', ..] = word.as_bytes() {
             name.truncate((kept - b'A').into());
             name += &word[1..];
             if number == wanted {

@@ -1,10 +1,10 @@
 //! Checks that libraries supply what an image imports. The parts are stored, and linked at load.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use kernpak_image::EntryPoint;
 use kernpak_package::micro::SYMBOL_PREFIX;
-use kernpak_package::{Code, Format, ImageId, Target};
+use kernpak_package::{Code, Format, Target};
 
 use crate::error::list;
 use crate::routine::Stored;

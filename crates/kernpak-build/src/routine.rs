@@ -1,6 +1,5 @@
 //! One entry point, as all the images of a compilation describe it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use kernpak_image::{EntryPoint, Image};

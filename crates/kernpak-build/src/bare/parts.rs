@@ -1,9 +1,7 @@
 //! Finds, among all the bare inputs, the libraries of the compilations that need a link.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-
-use kernpak_package::ImageId;
 
 use super::{Candidate, by_symbol};
 use crate::Error;

@@ -1,12 +1,12 @@
 //! Finds a variant's code: reads or compiles its files, then picks the entry point and the images.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 
 use kernpak_image::EntryPoint;
 use kernpak_package::micro::Catalog;
-use kernpak_package::{Backend, Code, Entry, ImageId, Type, did_you_mean};
+use kernpak_package::{Backend, Code, Entry, Type, did_you_mean};
 
 use super::document::Located;
 use super::files::{File, Files, blame};

@@ -6,6 +6,7 @@ mod data;
 mod extract;
 mod families;
 mod functions;
+mod large;
 mod libraries;
 mod lists;
 mod manifest;

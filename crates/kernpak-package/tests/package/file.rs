@@ -22,7 +22,7 @@ fn two_kernels() -> [Kernel; 2] {
 }
 
 /// A kernel whose one image is `bytes`.
-fn add_with_image(builder: &mut PackageBuilder, name: &str, bytes: Vec<u8>) -> ImageId {
+pub fn add_with_image(builder: &mut PackageBuilder, name: &str, bytes: Vec<u8>) -> ImageId {
     let mut kernel = kernel(name, &[], vec![variant("v", &["sm_90"])]);
     let id = builder.add_image(bytes);
     kernel.variants[0].code[0].image = id;
@@ -30,7 +30,7 @@ fn add_with_image(builder: &mut PackageBuilder, name: &str, bytes: Vec<u8>) -> I
     id
 }
 
-fn noise(seed: u8, count: usize) -> Vec<u8> {
+pub fn noise(seed: u8, count: usize) -> Vec<u8> {
     let mut bytes = vec![0; count];
     blake3::Hasher::new().update(&[seed]).finalize_xof().fill(&mut bytes);
     bytes

@@ -5,6 +5,7 @@ mod cases;
 mod choice;
 mod contract;
 mod file;
+mod grouping;
 mod growth;
 mod lets;
 mod lint;

@@ -56,6 +56,23 @@ need_compilers() {
     export KERNPAK_SLANGC="$TOOLS/wheels/slangtorch/bin/slangc"
 }
 
+# Puts Debian's docker-registry on PATH. It is unpacked and not installed, since installing starts a server.
+need_registry() {
+    local folder="$TOOLS/registry" sudo=()
+    debian_install skopeo ca-certificates openssl
+    export PATH="$PATH:$folder/usr/bin"
+    ! command -v docker-registry >/dev/null || return 0
+    say "unpacking docker-registry in $folder"
+    ((EUID == 0)) || sudo=(sudo -n)
+    rm -rf "$folder" && mkdir -p "$folder"
+    (
+        cd "$folder"
+        apt-get download -qq docker-registry 2>/dev/null ||
+            { "${sudo[@]}" apt-get update -qq && apt-get download -qq docker-registry; }
+    ) || die "cannot download docker-registry. On Debian or Ubuntu, run: sudo apt-get update"
+    dpkg-deb -x "$folder"/*.deb "$folder"
+}
+
 # Builds the Python package in place, and puts it and the tools for testing it on PYTHONPATH.
 use_python() {
     # shellcheck disable=SC2046

@@ -58,6 +58,8 @@ pub(crate) struct Merged {
     /// For each name, every list of cases that an input has given, under its spellings.
     tests: BTreeMap<String, BTreeMap<Vec<String>, Vec<TestCase>>>,
     bytes: HashMap<ArrayId, ArrayData>,
+    /// Constants that differ between inputs, to be reported along with the kernels that do.
+    pub conflicts: Vec<String>,
 }
 
 /// Tells cases apart and orders them, which `==` cannot where there is a NaN or a zero with a sign.
@@ -66,12 +68,18 @@ fn spelling(case: &TestCase) -> String {
 }
 
 impl Merged {
-    /// Adds all of `data`, or none of it.
-    pub fn add(&mut self, data: Data, path: &Path) -> Result<(), Error> {
+    pub fn add(&mut self, data: Data, path: &Path) {
         for (name, array) in &data.constants {
-            if let Some((_, first)) = self.constants.get(name).filter(|(known, _)| known != array) {
-                let problem = format!("{} has a different constant called `{name}`", first.display());
-                return Err(Error::input(path, problem));
+            if let Some((known, first)) = self.constants.get(name).filter(|(known, _)| known != array) {
+                let (first, second) = (first.display(), path.display());
+                let cause = if (known.dtype, &known.shape) == (array.dtype, &array.shape) {
+                    "their values differ".into()
+                } else {
+                    format!("one is {known} and the other {array}")
+                };
+                self.conflicts.push(format!(
+                    "{first} and {second} each have a different constant called `{name}`: {cause}"
+                ));
             }
         }
         self.constants.extend(data.constants.into_iter().map(|(name, array)| (name, (array, path.into()))));
@@ -79,7 +87,6 @@ impl Merged {
             self.tests.entry(name).or_default().insert(cases.iter().map(spelling).collect(), cases);
         }
         self.bytes.extend(data.bytes);
-        Ok(())
     }
 
     pub fn constants(&self) -> BTreeMap<&str, &Array> {

@@ -53,6 +53,14 @@ pub enum Error {
     #[error("{} and {} each have a different kernel called `{name}`", first.display(), second.display())]
     #[non_exhaustive]
     Clash { name: String, first: PathBuf, second: PathBuf },
+    /// Inputs give things of one name that cannot be merged. Each line names two inputs and the cause.
+    #[error("{}", all_of(conflicts))]
+    #[non_exhaustive]
+    Conflicts { conflicts: Vec<String> },
+    /// A package cannot be pruned or copied.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Prune { problem: String },
     #[error("there are no kernels to pack")]
     Empty,
 }
@@ -72,6 +80,13 @@ impl Error {
 
     pub(crate) fn input(path: &Path, problem: impl Display) -> Self {
         Self::Input { path: path.into(), problem: problem.to_string() }
+    }
+}
+
+fn all_of(conflicts: &[String]) -> String {
+    match conflicts {
+        [only] => only.clone(),
+        _ => format!("the inputs have {} conflicts:\n  {}", conflicts.len(), conflicts.join("\n  ")),
     }
 }
 

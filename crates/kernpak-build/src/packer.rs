@@ -1,6 +1,6 @@
 //! Collects inputs and writes them as one package.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ use crate::data::{Data, Merged};
 use crate::input::Input;
 use crate::loader::{Loader, Progress};
 use crate::manifest::{Catalog, Drafts};
+use crate::merge::Namesakes;
 use crate::{Error, manifest, tvm};
 
 /// With more, [`open`] packs into a temporary file.
@@ -62,6 +63,8 @@ pub(crate) struct Contents {
     pub pending: Option<Pending>,
     /// As a manifest or the builder gives it.
     pub tvm: Option<TvmMetadata>,
+    /// Conflicts between packages wait until all have been added, to be reported together.
+    pub is_package: bool,
 }
 
 type Observer = Box<dyn FnMut(Progress<'_>) + Send>;
@@ -76,8 +79,7 @@ pub struct Packer {
     workshop: Workshop,
     /// Each name and version that an input has given.
     titles: BTreeSet<(Option<String>, Option<String>)>,
-    kernels: BTreeMap<String, (Kernel, PathBuf)>,
-    microkernels: BTreeMap<String, (Microkernel, PathBuf)>,
+    namesakes: Namesakes,
     drafts: Vec<Drafts>,
     data: Merged,
     tvm: tvm::metadata::Merged,
@@ -128,7 +130,7 @@ impl Packer {
     ///
     /// Compiler output that needs a link takes its libraries from all the other inputs, so a symbol that none
     /// of them exports is an error only when the package is made. So is a fault in the steps of a function,
-    /// which takes its kernels and constants from them all.
+    /// which takes its kernels and constants from them all, and so is a conflict between packages.
     pub fn add(&mut self, path: impl AsRef<Path>) -> Result<&mut Self, Error> {
         self.add_all([path])
     }
@@ -251,25 +253,26 @@ impl Packer {
     ) -> Result<(), Error> {
         let mut report = reporter(&mut self.observer);
         let mut loader = Loader::new(&mut self.workshop, &mut report);
-        let Contents { name, version, kernels, microkernels, drafts, mut data, candidates, pending, tvm } =
-            load(&mut loader)?;
+        let Contents {
+            name,
+            version,
+            kernels,
+            microkernels,
+            drafts,
+            mut data,
+            candidates,
+            pending,
+            tvm,
+            is_package,
+        } = load(&mut loader)?;
         let Loader { images, mut warnings, data: imported, tvm: derived, .. } = loader;
         drop(report);
-        for kernel in &kernels {
-            self.is_new(kernel, path)?;
-        }
-        for new in &microkernels {
-            if let Some((_, first)) = self.microkernels.get(&new.name).filter(|(known, _)| known != new) {
-                let (first, name) = (first.display(), &new.name);
-                return Err(Error::input(
-                    path,
-                    format_args!("{first} has a different microkernel called `{name}`"),
-                ));
-            }
+        if !is_package {
+            self.namesakes.admit(&kernels, path)?;
         }
         data.absorb(imported).map_err(|problem| Error::input(path, problem))?;
         let tvm = self.tvm.clone().with(tvm, derived, path)?;
-        self.data.add(data, path)?;
+        self.data.add(data, path);
         self.tvm = tvm;
         if (name.is_some() || version.is_some())
             && self.titles.insert((name, version))
@@ -277,8 +280,7 @@ impl Packer {
         {
             warnings.push("the inputs differ in name or version, so the package has neither".into());
         }
-        self.kernels.extend(kernels.into_iter().map(|kernel| (kernel.name.clone(), (kernel, path.into()))));
-        self.microkernels.extend(microkernels.into_iter().map(|new| (new.name.clone(), (new, path.into()))));
+        self.namesakes.add(kernels, microkernels, path);
         self.drafts.extend(drafts);
         self.candidates.extend(candidates);
         self.pending.extend(pending);
@@ -288,25 +290,20 @@ impl Packer {
         Ok(())
     }
 
-    /// Whether no manifest or package has given this kernel. Another of its name is an error.
-    fn is_new(&self, kernel: &Kernel, path: &Path) -> Result<bool, Error> {
-        match self.kernels.get(&kernel.name) {
-            Some((known, first)) if known != kernel => {
-                Err(Error::Clash { name: kernel.name.clone(), first: first.clone(), second: path.into() })
-            }
-            known => Ok(known.is_none()),
-        }
-    }
-
     /// Every kernel and function, with its input. What the functions warn of goes into `warnings`.
     fn callables(&self, warnings: &mut Vec<String>) -> Result<Vec<(Kernel, PathBuf)>, Error> {
-        let mut kernels: Vec<_> = self.kernels.values().cloned().collect();
+        let mut kernels = self.namesakes.kernels(&self.data.conflicts)?;
         let linked = bare::resolve(&self.pending, &self.images)?.candidates;
         for (kernel, path) in bare::kernels(self.candidates.iter().chain(&linked))? {
-            if self.is_new(&kernel, path)? {
-                kernels.push((kernel, path.into()));
+            match kernels.get(&kernel.name) {
+                Some((known, _)) if *known == kernel => {}
+                Some((_, first)) => {
+                    return Err(Error::Clash { name: kernel.name, first: first.into(), second: path.into() });
+                }
+                None => _ = kernels.insert(kernel.name.clone(), (kernel, path.into())),
             }
         }
+        let mut kernels: Vec<_> = kernels.into_values().collect();
         let signatures = self.drafts.iter().flat_map(|drafts| &drafts.signatures);
         let all = signatures.chain(kernels.iter().map(|(kernel, _)| kernel));
         let catalog = Catalog {
@@ -337,7 +334,8 @@ impl Packer {
 
     fn builder(&self) -> Result<PackageBuilder, Error> {
         let kernels = self.callables(&mut Vec::new())?;
-        if kernels.is_empty() && self.microkernels.is_empty() && !self.data.has_constants() {
+        let microkernels = self.namesakes.microkernels(&mut Vec::new());
+        if kernels.is_empty() && microkernels.is_empty() && !self.data.has_constants() {
             return Err(Error::Empty);
         }
         let mut builder = PackageBuilder::new();
@@ -350,9 +348,9 @@ impl Packer {
             builder.tvm(metadata);
         }
         let mut used: HashSet<_> = kernels.iter().flat_map(|(kernel, _)| image_ids(kernel)).collect();
-        for (microkernel, _) in self.microkernels.values() {
+        for microkernel in microkernels {
             used.extend(microkernel.code.iter().map(|code| code.image));
-            builder.add_microkernel(microkernel.clone())?;
+            builder.add_microkernel(microkernel)?;
         }
         for image in used.iter().filter_map(|id| self.images.get(id)) {
             builder.add_image(image.clone());
@@ -422,6 +420,7 @@ fn unpack(loader: &mut Loader<'_>, path: &Path) -> Result<Contents, Error> {
         data: Data::read(&package, &kernels)?,
         kernels,
         microkernels: read_microkernels(&package, &mut loader.images)?,
+        is_package: true,
         ..Contents::default()
     })
 }

@@ -4,8 +4,10 @@ use std::str::FromStr;
 
 use anyhow::Result;
 use kernpak::{Backend, Device, DeviceInfo, Error};
+use kernpak_package::Profile;
 use serde::Serialize;
 
+use crate::saved_profile::SavedProfile;
 use crate::{terminal, text};
 
 /// In the order in which they are listed.
@@ -47,7 +49,7 @@ Examples:
   kpk devices
   kpk devices --json | jq -r '.devices[].target'")]
 pub struct Devices {
-    /// Print JSON, with each device's limits and features
+    /// Print JSON, with each device's limits and features. `--target` on another machine takes it as a file
     #[arg(long)]
     json: bool,
 }
@@ -76,6 +78,7 @@ struct Present {
     max_threads: u32,
     max_shared_bytes: u64,
     features: Vec<String>,
+    profile: SavedProfile,
 }
 
 #[derive(Serialize)]
@@ -111,6 +114,11 @@ impl Devices {
     }
 }
 
+/// Those of every device of this machine.
+pub fn profiles() -> Vec<Profile> {
+    BACKENDS.into_iter().flat_map(list).flatten().map(|info| info.profile).collect()
+}
+
 fn list(backend: Backend) -> Result<Vec<DeviceInfo>, String> {
     Device::list(backend).map_err(|error| match error {
         Error::Unavailable { reason, .. } => reason,
@@ -138,6 +146,7 @@ impl Present {
             max_threads: limits.threads,
             max_shared_bytes: limits.shared_bytes,
             features: text::strings(profile.features.iter().flatten()),
+            profile: SavedProfile::new(profile),
         }
     }
 }

@@ -10,13 +10,19 @@ mod call;
 mod check;
 mod coverage;
 mod devices;
+mod diff;
 mod export;
 mod extract;
 mod init;
 mod inspect;
 mod micro;
 mod pack;
+mod prune;
+#[cfg(feature = "registry")]
+mod registry;
 mod run;
+mod saved_profile;
+mod targets;
 mod terminal;
 mod test;
 mod text;
@@ -43,6 +49,12 @@ enum Command {
     Bench(Box<bench::Bench>),
     Test(test::Test),
     Check(check::Check),
+    Prune(prune::Prune),
+    Diff(diff::Diff),
+    #[cfg(feature = "registry")]
+    Push(registry::Push),
+    #[cfg(feature = "registry")]
+    Pull(registry::Pull),
     Verify(verify::Verify),
     Extract(extract::Extract),
     Export(export::Export),
@@ -115,6 +127,12 @@ fn main() -> ExitCode {
         Command::Bench(command) => command.execute(),
         Command::Test(command) => command.execute(),
         Command::Check(command) => command.execute(),
+        Command::Prune(command) => command.execute(),
+        Command::Diff(command) => command.execute(),
+        #[cfg(feature = "registry")]
+        Command::Push(command) => command.execute(),
+        #[cfg(feature = "registry")]
+        Command::Pull(command) => command.execute(),
         Command::Verify(command) => command.execute(),
         Command::Extract(command) => command.execute(),
         Command::Export(command) => command.execute(),

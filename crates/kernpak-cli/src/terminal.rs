@@ -97,6 +97,19 @@ impl Progress {
         }
     }
 
+    /// Shows a bar of bytes, or only the spinner if `total` is 0.
+    #[cfg(feature = "registry")]
+    pub fn bytes(&self, done: u64, total: u64) {
+        let bar = if total == 0 { "" } else { "[{bar:20}] {bytes}/{total_bytes} " };
+        if let Ok(style) = ProgressStyle::with_template(&format!("{{spinner}} {bar}{{wide_msg}}")) {
+            self.0.set_style(style.progress_chars("=> "));
+        }
+        self.0.update(|state| {
+            state.set_len(total);
+            state.set_pos(done);
+        });
+    }
+
     /// Wipes it now, though clones of it live on.
     pub fn clear(&self) {
         self.0.finish_and_clear();

@@ -24,6 +24,17 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     strings(items).join(", ")
 }
 
+/// A list that stops when it gets too long to read.
+pub fn short_list(items: impl IntoIterator<Item = impl Display>) -> String {
+    const MOST: usize = 20;
+    let mut items = items.into_iter();
+    let shown = list(items.by_ref().take(MOST));
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
 /// "2 kernels", or "2 kernels, 1 function and 3 constants".
 pub fn contents(package: &Package) -> Result<String, Error> {
     let names = package.kernel_names()?;

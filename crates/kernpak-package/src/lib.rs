@@ -30,6 +30,7 @@ pub use expr::{Expr, Term};
 #[doc(hidden)]
 pub use file::write_atomically_with;
 pub use file::{ArrayData, Compression, ImageData, Package, PackageBuilder, Portion, write_atomically};
+pub use file::{Share, Sizes};
 pub use model::*;
 pub use profile::{Limits, Profile};
 pub use steps::BufferUse;

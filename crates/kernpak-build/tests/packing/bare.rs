@@ -132,6 +132,9 @@ fn packages_merge_unless_a_name_means_two_things() {
     let mut packer = folder.packer(&["a.kpk"]);
     let clashing = "kernel.i.file = 'k.ptx'\nkernel.k = { file = 'k.ptx', block = 2 }";
     let error = packer.add_manifest(clashing, &folder.path("")).unwrap_err();
-    assert_eq!(folder.relative(error), "a.kpk and <manifest> each have a different kernel called `k`");
+    assert_eq!(
+        folder.relative(error),
+        "a.kpk and <manifest> each have a different kernel called `k`: variant `k` differs in `block`"
+    );
     assert_eq!(packer.to_bytes().unwrap(), fs::read(folder.path("a.kpk")).unwrap());
 }

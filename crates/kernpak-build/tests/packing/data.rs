@@ -55,7 +55,10 @@ fn constants_need_no_kernel_and_survive_merging_and_extraction() {
     folder.write("c.kpk", folder.bytes(&["c.toml"]));
     assert!(folder.bytes(&["k.ptx", "c.kpk", "c.toml"]) == folder.bytes(&["c.toml", "k.ptx"]));
     folder.write("d.toml", "constant.b = 'x.npy'");
-    assert_eq!(folder.error(&["c.kpk", "d.toml"]), "d.toml: c.kpk has a different constant called `b`");
+    assert_eq!(
+        folder.error(&["c.kpk", "d.toml"]),
+        "c.kpk and d.toml each have a different constant called `b`: their values differ"
+    );
     assert!(folder.packer(&["c.toml"]).cargo_directives().to_string().contains("large.npy"));
 }
 

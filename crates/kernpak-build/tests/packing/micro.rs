@@ -52,7 +52,9 @@ fn a_host_picks_from_other_packages_and_takes_just_the_fused_code() {
     folder.edit("mix.h", "0.5f", "0.25f");
     assert_eq!(
         folder.error(&["micro.kpk", "micro.toml"]),
-        "micro.toml: micro.kpk has a different microkernel called `mix-100`"
+        "the inputs have 2 conflicts:\n  \
+         micro.kpk and micro.toml each have a different microkernel called `mix-100`: its code has another vulkan1.2 spirv in each\n  \
+         micro.kpk and micro.toml each have a different microkernel called `mix-200`: its code has another vulkan1.2 spirv in each"
     );
 }
 

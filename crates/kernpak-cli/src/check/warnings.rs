@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use kernpak_package::{Kernel, Package, Target};
+use kernpak_package::{Kernel, Package, Profile};
 
 use crate::text;
 
@@ -25,16 +25,17 @@ pub fn of_contract(package: &Package, kernel: &Kernel, said: &[String], all: boo
 
 /// For each kernel and list of its types, the targets that have no variant for them.
 #[derive(Default)]
-pub struct Gaps(BTreeMap<(String, String), Vec<Target>>);
+pub struct Gaps(BTreeMap<(String, String), Vec<String>>);
 
 impl Gaps {
-    pub fn add(&mut self, kernel: &Kernel, target: Target, uncovered: &[(String, String)]) {
+    pub fn add(&mut self, kernel: &Kernel, device: &Profile, uncovered: &[(String, String)]) {
         let variables = uncovered
             .chunk_by(|a, b| a.0 == b.0)
             .map(|types| format!("{} = {}", types[0].0, text::one_of(types.iter().map(|(_, name)| name))));
         let types = text::strings(variables).join(", or ");
         if !types.is_empty() {
-            self.0.entry((kernel.name.clone(), types)).or_default().push(target);
+            let device = device.name.clone().unwrap_or_else(|| device.target.to_string());
+            self.0.entry((kernel.name.clone(), types)).or_default().push(device);
         }
     }
 

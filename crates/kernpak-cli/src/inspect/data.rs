@@ -24,9 +24,9 @@ pub struct TestRow {
 }
 
 impl ArrayRow {
-    pub fn constants(package: &Package) -> Result<Vec<Self>> {
+    pub fn constants(package: &Package, names: &[String]) -> Result<Vec<Self>> {
         let row = |name: &String| Ok(Self::new(name, if_known(package.constant(name))?.as_ref()));
-        package.constant_names()?.iter().map(row).collect()
+        names.iter().map(row).collect()
     }
 
     fn new(name: &str, array: Option<&Array>) -> Self {

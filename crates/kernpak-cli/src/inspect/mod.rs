@@ -4,19 +4,28 @@ mod binding;
 mod body;
 mod data;
 mod dot;
+mod filter;
 mod report;
 mod signature;
+mod sizes;
 mod tvm;
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use kernpak_package::Package;
 
 use self::binding::ArgRow;
 use self::data::ArrayRow;
+use self::filter::Names;
 use self::report::{ConstantRow, Geometry, ImageRow, KernelRow, Needs, Report};
+use self::sizes::SizesRow;
 use crate::text::{count, list, one_of, size, table};
 use crate::{Input, terminal};
+
+/// Without `--all`, more kernels or constants than this are only counted, and a few named.
+const MOST_SHOWN: usize = 200;
+const NAMES_IN_A_SUMMARY: usize = 20;
 
 /// Show a package's kernels, functions, signatures, variants, requirements, tests, constants and sizes
 ///
@@ -26,11 +35,23 @@ use crate::{Input, terminal};
 Examples:
   kpk inspect ops.kpk
   kpk inspect kernels.cubin
+  kpk inspect blas.kpk 'gemm_*_f16'
+  kpk inspect blas.kpk --sizes
   kpk inspect ops.kpk --json | jq -r '.kernels[].variants[].target'
   kpk inspect mlp.kpk --dot mlp | dot -Tsvg -o mlp.svg")]
 pub struct Inspect {
     #[command(flatten)]
     input: Input,
+    /// Show only what has this name or, failing that, this in its name or an alias. With * or ?, it must match
+    /// all of one
+    #[arg(value_name = "PATTERN", conflicts_with_all = ["dot", "source"])]
+    patterns: Vec<String>,
+    /// Show where the bytes go, by target and by kernel
+    #[arg(long, conflicts_with_all = ["dot", "source"])]
+    sizes: bool,
+    /// Show everything, however much there is
+    #[arg(long)]
+    all: bool,
     /// Print JSON, with a row in `variants` for each image
     #[arg(long)]
     json: bool,
@@ -54,28 +75,26 @@ impl Inspect {
             let texts = tvm::sources(&package, name.as_deref())?;
             return texts.iter().try_for_each(|text| terminal::text(text));
         }
-        let report = Report::new(&package)?;
+        let all = Names::all(&package)?;
+        let kernels = all.kernels.len();
+        let mut names = all.matching(&package, &self.patterns)?;
+        let only = (!self.patterns.is_empty()).then_some(&names);
+        let sizes = self.sizes.then(|| SizesRow::new(&package, only)).transpose()?;
         if self.json {
-            return terminal::json(&report);
+            return terminal::json(&Report { sizes, ..Report::new(&package, &names)? });
         }
-        let name = report.name.clone().unwrap_or_else(|| self.input.file.display().to_string());
-        let version = report.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-        let images = report.image_sizes();
-        let functions = report.kernels.iter().filter(|kernel| kernel.body.is_some()).count();
-        terminal::line(format_args!(
-            "{name}{version}: {}{}, {} of {}, {} as a package",
-            count(report.kernels.len() - functions, "kernel"),
-            if functions > 0 { format!(", {}", count(functions, "function")) } else { String::new() },
-            count(images.len(), "image"),
-            size(images.iter().fold(0, |total, bytes| bytes.saturating_add(total))),
-            size(report.bytes),
-        ))?;
+        terminal::line(self.heading(&package, kernels)?)?;
+        if let Some(sizes) = sizes {
+            return sizes.lines(self.all).iter().try_for_each(terminal::line);
+        }
+        let summaries = self.summarize(&mut names);
+        let report = Report::new(&package, &names)?;
         report.kernels.iter().try_for_each(print_kernel)?;
         for row in &report.microkernels {
             terminal::line("")?;
             row.lines().iter().try_for_each(terminal::line)?;
         }
-        if let Some(tvm) = &report.tvm {
+        if let Some(tvm) = report.tvm.as_ref().filter(|_| self.patterns.is_empty()) {
             terminal::line("")?;
             terminal::line("TVM module")?;
             table(&tvm.cells()).iter().try_for_each(|row| terminal::line(format_args!("  {row}")))?;
@@ -85,7 +104,42 @@ impl Inspect {
             terminal::line(count(report.constants.len(), "constant"))?;
         }
         let rows: Vec<_> = report.constants.iter().map(ArrayRow::cells).collect();
-        table(&rows).iter().try_for_each(|row| terminal::line(format_args!("  {row}")))
+        table(&rows).iter().try_for_each(|row| terminal::line(format_args!("  {row}")))?;
+        summaries.iter().try_for_each(terminal::line)
+    }
+
+    fn heading(&self, package: &Package, kernels: usize) -> Result<String> {
+        let name = package.name().map_or_else(|| self.input.file.display().to_string(), Into::into);
+        let version = package.version().map(|version| format!(" {version}")).unwrap_or_default();
+        // Telling functions from kernels takes reading every record.
+        let records =
+            if kernels <= MOST_SHOWN { package.all_kernels().unwrap_or_default() } else { Vec::new() };
+        let functions = records.iter().filter(|kernel| kernel.body.is_some()).count();
+        let images = package.image_sizes()?;
+        Ok(format!(
+            "{name}{version}: {}{}, {} of {}, {} as a package",
+            count(kernels - functions, "kernel"),
+            if functions > 0 { format!(", {}", count(functions, "function")) } else { String::new() },
+            count(images.len(), "image"),
+            size(images.iter().fold(0, |total, bytes| bytes.saturating_add(total))),
+            size(package.stored_bytes()),
+        ))
+    }
+
+    /// Takes each list that is too long to show out of `names`, and gives lines that stand for it.
+    fn summarize(&self, names: &mut Names) -> Vec<String> {
+        let Names { kernels, microkernels, constants } = names;
+        let mut lines = Vec::new();
+        for (noun, names) in [("kernel", kernels), ("microkernel", microkernels), ("constant", constants)] {
+            if !self.all && names.len() > MOST_SHOWN {
+                lines.extend([String::new(), count(names.len(), noun)]);
+                lines.extend(names[..NAMES_IN_A_SUMMARY].iter().map(|name| format!("  {name}")));
+                let rest = names.len() - NAMES_IN_A_SUMMARY;
+                lines.push(format!("  ... and {rest} more; give a PATTERN to see some in full, or --all"));
+                names.clear();
+            }
+        }
+        lines
     }
 }
 

@@ -9,7 +9,9 @@ use serde::Serialize;
 use super::binding::ArgRow;
 use super::body::BodyRow;
 use super::data::{ArrayRow, TestRow};
+use super::filter::Names;
 use super::signature::{ParamRow, TypeRow};
+use super::sizes::SizesRow;
 use super::tvm::{TvmRow, is_only_an_order};
 use crate::micro::MicroRow;
 use crate::text::{signature, strings};
@@ -23,6 +25,7 @@ pub struct Report {
     pub constants: Vec<ArrayRow>,
     pub microkernels: Vec<MicroRow>,
     pub tvm: Option<TvmRow>,
+    pub sizes: Option<SizesRow>,
 }
 
 #[derive(Serialize)]
@@ -118,30 +121,20 @@ pub struct UnreadableRow {
 }
 
 impl Report {
-    pub fn new(package: &Package) -> Result<Self> {
-        let names = package.kernel_names()?;
-        let kernels = names.iter().map(|name| KernelRow::new(package, &package.kernel(name)?));
+    pub fn new(package: &Package, names: &Names) -> Result<Self> {
+        let kernels = names.kernels.iter().map(|name| KernelRow::new(package, &package.kernel(name)?));
+        let mut microkernels = MicroRow::all(package)?;
+        microkernels.retain(|row| names.has("microkernel", &row.name));
         Ok(Self {
             name: package.name().map(Into::into),
             version: package.version().map(Into::into),
             bytes: package.stored_bytes(),
             kernels: kernels.collect::<Result<_>>()?,
-            constants: ArrayRow::constants(package)?,
-            microkernels: MicroRow::all(package)?,
+            constants: ArrayRow::constants(package, &names.constants)?,
+            microkernels,
             tvm: package.tvm()?.filter(|tvm| !is_only_an_order(tvm)).map(TvmRow::new),
+            sizes: None,
         })
-    }
-
-    /// The uncompressed size of each image, which kernels may share.
-    pub fn image_sizes(&self) -> Vec<u64> {
-        let rows = self.kernels.iter().flat_map(|kernel| &kernel.variants);
-        let libraries = rows.clone().flat_map(|row| &row.libraries).map(|row| (&row.image, row.bytes));
-        rows.map(|row| (&row.image, row.bytes))
-            .chain(libraries)
-            .chain(self.microkernels.iter().map(|row| (&row.image, row.bytes)))
-            .collect::<BTreeMap<_, _>>()
-            .into_values()
-            .collect()
     }
 }
 

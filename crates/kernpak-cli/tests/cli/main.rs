@@ -13,6 +13,7 @@ mod check;
 mod comparison;
 mod cuda_samples;
 mod families;
+mod fleet;
 mod functions;
 mod init;
 mod inspect;
@@ -20,7 +21,10 @@ mod launch;
 mod linking;
 mod micro;
 mod packages;
+#[cfg(feature = "registry")]
+mod registry;
 mod sandbox;
+mod sizes;
 mod tvm;
 mod tvm_samples;
 mod usage;

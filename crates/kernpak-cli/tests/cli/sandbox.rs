@@ -89,7 +89,12 @@ impl Sandbox {
     }
 
     pub fn kpk(&self, line: &str) -> Outcome {
-        let output = self.command(line).output().expect("kpk starts");
+        Self::outcome(line, &mut self.command(line))
+    }
+
+    /// Runs what [`command`](Self::command) gave for `line`.
+    pub fn outcome(line: &str, command: &mut Command) -> Outcome {
+        let output = command.output().expect("kpk starts");
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         let outcome = Outcome { line: line.into(), status: output.status.code(), stdout, stderr };
         for text in [&outcome.stdout, &outcome.stderr] {

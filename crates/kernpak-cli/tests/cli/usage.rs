@@ -8,9 +8,10 @@ use crate::sandbox::{CUDA_LIBRARY, LEVEL_ZERO_LIBRARY, Sandbox, VULKAN_LIBRARY};
 #[test]
 fn every_command_has_help_with_examples() {
     let sandbox = Sandbox::new();
-    for command in
-        ["init", "pack", "inspect", "run", "bench", "test", "check", "verify", "extract", "devices", "cache"]
-    {
+    for command in [
+        "init", "pack", "inspect", "run", "bench", "test", "check", "prune", "diff", "verify", "extract",
+        "devices", "cache",
+    ] {
         sandbox.kpk("--help").succeeds().prints(&format!("\n  {command} "));
         sandbox.kpk(&format!("{command} --help")).succeeds().prints(&format!("Examples:\n  kpk {command}"));
     }

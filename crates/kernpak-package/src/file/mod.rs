@@ -11,6 +11,8 @@ mod index;
 mod output;
 mod package;
 mod record;
+mod sizes;
+mod survey;
 mod verify;
 
 pub use atomic::{write_atomically, write_atomically_with};
@@ -18,6 +20,7 @@ pub use builder::{Compression, PackageBuilder, Portion};
 pub use data::ArrayData;
 pub use image::ImageData;
 pub use package::Package;
+pub use sizes::{Share, Sizes};
 
 /// Takes little-endian fields off the front of a slice.
 struct Fields<'a>(&'a [u8]);

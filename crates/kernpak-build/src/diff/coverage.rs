@@ -29,7 +29,7 @@ pub(super) fn compare(
     let by_type = old.0.body.is_none() && new.0.body.is_none() && old.0.types.keys().eq(new.0.types.keys());
     let mut findings = Vec::new();
     for device in devices {
-        let reach = |release| reach(release, device).map_err(kernpak_package::Error::from);
+        let reach = |release| reach(release, old.0, device).map_err(kernpak_package::Error::from);
         let (before, after) = (reach(old)?, reach(new)?);
         let found = match presence(!before.is_empty(), !after.is_empty()) {
             Some(finding) => vec![finding],
@@ -83,7 +83,8 @@ fn report(findings: Vec<(Finding, &Profile)>, notes: &mut Notes) {
     }
 }
 
-fn reach((kernel, all): Release<'_>, device: &Profile) -> Result<Reach, ContractError> {
+/// For the calls that `old` takes.
+fn reach((kernel, all): Release<'_>, old: &Kernel, device: &Profile) -> Result<Reach, ContractError> {
     let mut reach = Reach::new();
     if kernel.body.is_some() {
         reach.extend(has_kernels(kernel, all, device)?.then(Default::default));
@@ -96,10 +97,49 @@ fn reach((kernel, all): Release<'_>, device: &Profile) -> Result<Reach, Contract
             .iter()
             .filter(|guard| guard.program.as_constant().is_none())
             .filter(|guard| scope.require.iter().all(|met| met.program != guard.program));
-        let guards = values.chunks(1).map(Setting::describe).chain(open.map(spell)).collect();
+        let fixed = values.iter().map(|own| {
+            let (name, value) = (&own.name, &own.value);
+            let guard = format!("{name} == {value}");
+            (holds_for_old_calls(&guard, &[name], kernel, old), format!("`{guard}`"))
+        });
+        let open =
+            open.map(|own| (holds_for_old_calls(own.source.as_str(), &own.names(), kernel, old), spell(own)));
+        let guards = Vec::from_iter(fixed.chain(open));
+        if guards.iter().any(|(holds, _)| *holds == Some(false)) {
+            continue;
+        }
+        let guards = guards.into_iter().filter(|(holds, _)| holds.is_none()).map(|(_, text)| text).collect();
         reach.entry(Setting::describe(types)).or_default().insert(guards);
     }
     Ok(reach)
+}
+
+/// Callers of `old` give every buffer that it requires, and leave out the parameters that `new` has added.
+/// `None` if that does not decide the guard.
+fn holds_for_old_calls(guard: &str, names: &[&str], new: &Kernel, old: &Kernel) -> Option<bool> {
+    let [name] = names else { return None };
+    let [param, known] = [new, old].map(|kernel| kernel.params.iter().find(|param| param.name == *name));
+    let (param, guard) = (param?, guard.replace([' ', '\'', '"'], ""));
+    let (is_negated, test) = guard.strip_prefix('!').map_or((false, &*guard), |test| (true, test));
+    match known {
+        _ if !param.is_optional() => None,
+        Some(known) if known.is_optional() => None,
+        _ if test == format!("present({name})") => Some(known.is_some() != is_negated),
+        Some(_) => None,
+        None => {
+            let default = param.default.as_ref()?.as_str().replace([' ', '\'', '"'], "");
+            let is_word = |value: &&str| value.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c));
+            match test.strip_prefix(name)? {
+                "" => Some((default == "true") != is_negated),
+                _ if is_negated => None,
+                rest => match rest.split_at_checked(2)? {
+                    ("==", value) if is_word(&value) => Some(value == default),
+                    ("!=", value) if is_word(&value) => Some(value != default),
+                    _ => None,
+                },
+            }
+        }
+    }
 }
 
 fn spell(Formula { source, lets, .. }: &Formula) -> String {

@@ -57,7 +57,7 @@ fn constants_need_no_kernel_and_survive_merging_and_extraction() {
     folder.write("d.toml", "constant.b = 'x.npy'");
     assert_eq!(
         folder.error(&["c.kpk", "d.toml"]),
-        "c.kpk and d.toml each have a different constant called `b`: their values differ"
+        "c.kpk and d.toml each have a different constant called `b`: one is i8[5] and the other f32[2, 3]"
     );
     assert!(folder.packer(&["c.toml"]).cargo_directives().to_string().contains("large.npy"));
 }

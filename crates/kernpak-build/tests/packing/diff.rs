@@ -23,7 +23,7 @@ fn a_signature_breaks_unless_it_takes_every_old_call() {
         ("'a: i32'", "'a: i32 = 2'", "takes `a: i32 = 2` in place of `a: i32`"),
         ("'a: i32 = 1'", "'a: i32 = 2'", "!takes `a: i32 = 2` in place of `a: i32 = 1`"),
         ("'a: i32'", "'b: i32'", "!takes `b: i32` in place of `a: i32`"),
-        ("'x: in f32[n]'", "'x: in f32[n]?'", "takes `x: in f32[n]?` in place of `x: in f32[n]`"),
+        ("'a: i32'", "'a: i32', 'x: in f32[4]?'", "also takes `x: in f32[4]?`"),
         ("'x: in f32[n]'", "'x: in f16[n]'", "!takes `x: in f16[n]` in place of `x: in f32[n]`"),
     ] {
         let [old, new] = [old, new].map(|params| format!("file = '80.ptx'\nparams = [{params}]"));
@@ -37,6 +37,20 @@ fn a_signature_breaks_unless_it_takes_every_old_call() {
         changes(plain, &format!("{plain}\nblock = 8"), ""),
         "has other code or is launched differently"
     );
+}
+
+#[test]
+fn guards_on_a_new_option_are_judged_for_calls_that_leave_it_out() {
+    let breaks = |params: &str, keys: &str| {
+        let new = format!("file = '80.ptx'\nparams = [{params}]\n{keys}");
+        changes("file = '80.ptx'\nparams = ['x: in f32[4]']", &new, "a100").contains("!no longer")
+    };
+    let with_act = r#"'x: in f32[4]', "act: 'none' | 'relu' = 'none'""#;
+    assert!(!breaks(with_act, r#"when = "act == 'none'""#) && breaks(with_act, r#"when = "act == 'relu'""#));
+    let with_bias = "'x: in f32[4]', 'bias: in f32[4]?'";
+    assert!(!breaks(with_bias, "when = '!present(bias)'") && breaks(with_bias, "when = 'present(bias)'"));
+    let optional = "'x: in f32[4]?'";
+    assert!(!breaks(optional, "when = 'present(x)'") && breaks(optional, "when = '!present(x)'"));
 }
 
 #[test]

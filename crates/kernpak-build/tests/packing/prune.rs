@@ -80,7 +80,7 @@ fn code_that_a_machine_may_not_load_keeps_its_fallback() {
         (images(&variant), join(variant.libraries[0].code.iter().map(|code| code.format)))
     };
     assert_eq!(kept("a100"), ("sm_80 ptx".into(), "ptx".into()));
-    assert_eq!(kept("h100"), ("sm_90 ltoir, sm_90 cubin".into(), "ltoir, cubin, ptx".into()));
+    assert_eq!(kept("h100"), ("sm_90 cubin, sm_90 ltoir".into(), "ltoir, cubin, ptx".into()));
 }
 
 #[test]
@@ -127,6 +127,39 @@ fn a_package_that_is_all_in_use_keeps_every_byte() {
     assert!(builder.compression(Compression::None).to_bytes().unwrap() == folder.bytes(&["k.toml", "k.ptx"]));
     let cuda = prune(&package, &devices("a100")).unwrap();
     assert_eq!(join(cuda.dropped().iter().map(|own| own.kind)), "kernel, microkernel, microkernel");
+}
+
+/// Changes text in the index of an uncompressed package that has one page, and renews the hashes over it.
+fn rewritten(mut bytes: Vec<u8>, old: &[u8], new: &[u8]) -> Package {
+    let field = |at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap()) as usize;
+    let page = field(88)..field(88) + field(96);
+    let at = page.start + bytes[page.clone()].windows(old.len()).position(|own| own == old).unwrap();
+    bytes[at..at + old.len()].copy_from_slice(new);
+    for (covered, at) in [(page, 120), (0..152, 152)] {
+        let hash = blake3::hash(&bytes[covered]);
+        bytes[at..at + 32].copy_from_slice(hash.as_bytes());
+    }
+    Package::from_bytes(bytes).unwrap()
+}
+
+#[test]
+fn what_a_later_release_wrote_is_never_lost() {
+    let folder = Folder::new();
+    folder.write("k.ptx", ptx("sm_90", "k", "")).write("j.ptx", ptx("sm_80", "j", ""));
+    folder.manifest("file = 'k.ptx'\nrequire = '10 > 1'\nwhen = 'true || true'\n[tvm]\nmod_name = 'm'");
+    let bytes = folder.bytes(&["k.toml", "j.ptx"]);
+    // Each pair is a CBOR key and value of one length.
+    for (old, new, cause) in [
+        (&b"\x67require\x81\x6610 > 1"[..], &b"\x68requires\x81\x65magic"[..], "`magic` for kernel `k`"),
+        (b"\x64when\x81\x6ctrue || true", b"\x68requires\x81\x68teleport", "of `k` needs `teleport`"),
+        (b"\0tvm", b"\0zzz", "the records under `zzz`"),
+    ] {
+        let package = rewritten(bytes.clone(), old, new);
+        let error = prune(&package, &devices("a100")).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+        let shares = package.sizes().unwrap().by_kernel;
+        assert_eq!(shares.iter().map(|share| share.stored_bytes).sum::<u64>(), package.stored_bytes());
+    }
 }
 
 #[test]

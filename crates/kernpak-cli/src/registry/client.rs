@@ -169,6 +169,7 @@ impl Repository {
     ) -> Result<T> {
         let mut failures = 0;
         loop {
+            progress.bytes(0, size);
             progress.set(if failures == 0 { activity.into() } else { format!("{activity} again") });
             let failure = match self.runtime.block_on(self.watch(attempt(), size, progress)) {
                 Ok(result) => return Ok(result),

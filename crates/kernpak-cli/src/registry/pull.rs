@@ -82,8 +82,8 @@ impl Pull {
         for target in selection.targets() {
             portions.insert(target, open(manifest.code(target)?)?);
         }
-        progress.set("compressing");
         progress.bytes(0, 0);
+        progress.set("compressing");
         let mut builder = selection.builder_with_code(&portions)?;
         scratch.publish(builder.compression(self.effort.compression()), &self.output)?;
         Ok(Pulled { selection, manifest, digest: artifact::digest(&bytes[..])?.0, fetched })

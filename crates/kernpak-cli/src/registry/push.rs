@@ -66,11 +66,11 @@ impl Push {
 
         let (mut layers, mut sent) = (Vec::new(), 0);
         for target in [None].into_iter().chain(selection.targets().into_iter().map(Some)) {
+            progress.bytes(0, 0);
             progress.set(format_args!(
                 "compressing {}",
                 target.map_or("the records".into(), |own| own.to_string())
             ));
-            progress.bytes(0, 0);
             let file = scratch.write(builder.portion(target.map_or(Portion::Records, Portion::Code)))?;
             let layer = Blob::layer(target, &file)?;
             if repository.upload(&layer, &file, &progress)? {

@@ -13,6 +13,8 @@ mod index;
 mod output;
 mod package;
 mod record;
+mod sizes;
+mod survey;
 mod verify;
 mod workers;
 
@@ -22,6 +24,7 @@ pub use data::ArrayData;
 pub use effort::Compression;
 pub use image::ImageData;
 pub use package::Package;
+pub use sizes::{Share, Sizes};
 
 /// Takes little-endian fields off the front of a slice.
 struct Fields<'a>(&'a [u8]);

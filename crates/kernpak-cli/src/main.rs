@@ -11,6 +11,7 @@ mod check;
 mod coverage;
 mod devices;
 mod diff;
+mod effort;
 mod export;
 mod extract;
 mod init;

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use kernpak_build::{Cache, Compilations, Packer, Progress as Step};
-use kernpak_package::{Compression, Error, Package, write_atomically};
+use kernpak_package::{Error, Package, write_atomically};
 
+use crate::effort::Effort;
 use crate::terminal::{self, Progress};
 use crate::{Usage, text};
 
@@ -40,27 +41,6 @@ pub struct Pack {
     /// Compile everything, and neither read nor write the cache
     #[arg(long)]
     no_cache: bool,
-}
-
-/// How hard to compress.
-#[derive(clap::Args)]
-pub struct Effort {
-    /// Compress quickly, for a package that is being worked on
-    #[arg(long, conflicts_with = "smallest")]
-    fast: bool,
-    /// Compress in larger groups, which take longer to read an image from
-    #[arg(long)]
-    smallest: bool,
-}
-
-impl Effort {
-    pub fn compression(&self) -> Compression {
-        match self {
-            Self { fast: true, .. } => Compression::Fast,
-            Self { smallest: true, .. } => Compression::Smallest,
-            _ => Compression::Default,
-        }
-    }
 }
 
 impl Pack {

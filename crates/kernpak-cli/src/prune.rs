@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use kernpak_build::{Compression, Selection};
+use kernpak_build::Selection;
 
+use crate::effort::Effort;
 use crate::targets::Targets;
 use crate::terminal::{self, Progress};
 use crate::{Input, text};
@@ -30,27 +31,6 @@ pub struct Prune {
     output: PathBuf,
     #[command(flatten)]
     effort: Effort,
-}
-
-/// How hard to compress a package that is made from another.
-#[derive(clap::Args)]
-pub struct Effort {
-    /// Compress quickly, at some cost in size
-    #[arg(long)]
-    fast: bool,
-    /// Compress as far as possible, though that takes longer
-    #[arg(long, conflicts_with = "fast")]
-    smallest: bool,
-}
-
-impl Effort {
-    pub fn compression(&self) -> Compression {
-        match self {
-            Self { fast: true, .. } => Compression::Fast,
-            Self { smallest: true, .. } => Compression::Smallest,
-            _ => Compression::Default,
-        }
-    }
 }
 
 impl Prune {

@@ -10,7 +10,7 @@ use super::Remote;
 use super::artifact::{self, Blob, Manifest, total_size};
 use super::client::Repository;
 use super::scratch::Scratch;
-use crate::prune::Effort;
+use crate::effort::Effort;
 use crate::terminal::{self, Progress};
 use crate::{Input, Usage, text};
 

@@ -15,6 +15,7 @@ const SHARE_BYTES: u64 = 8 << 20;
 
 /// Every run of 16 bytes is hashed into a bin, which keeps the least. Two sketches agree in about the share of
 /// bins that their images have in common of such runs.
+#[derive(Clone)]
 struct Sketch([u32; BINS]);
 
 impl Sketch {
@@ -103,23 +104,27 @@ fn join(clusters: &mut [Cluster], leaders: &mut [usize], pair: [usize; 2]) -> bo
 }
 
 fn sketches(images: &[&ImageData], threads: NonZeroUsize) -> Result<Vec<Sketch>, Error> {
+    let mut images: Vec<_> = images.iter().enumerate().collect();
+    images.sort_by_key(|(_, image)| image.place());
     let (mut shares, mut start, mut bytes) = (Vec::new(), 0, 0);
-    for (end, image) in (1..).zip(images) {
+    for (end, (_, image)) in (1..).zip(&images) {
         bytes += image.byte_len();
         if bytes >= SHARE_BYTES || end == images.len() {
             shares.push((&images[start..end], bytes));
             (start, bytes) = (end, 0);
         }
     }
-    let mut all = Vec::with_capacity(images.len());
+    let mut all = vec![Sketch([0; BINS]); images.len()];
     workers::in_order(
         threads,
         &shares,
         // One that comes from a package brings its group.
         |(_, bytes)| Compression::Default.group_bytes(*bytes) + bytes,
-        |(share, _)| share.iter().map(|image| Ok(Sketch::of(&image.read()?))).collect::<Result<Vec<_>, _>>(),
-        |_, sketches| {
-            all.extend(sketches);
+        |(share, _)| {
+            share.iter().map(|(_, image)| Ok(Sketch::of(&image.read()?))).collect::<Result<Vec<_>, _>>()
+        },
+        |(share, _), sketches| {
+            share.iter().zip(sketches).for_each(|((position, _), sketch)| all[*position] = sketch);
             Ok(())
         },
     )?;

@@ -21,7 +21,8 @@ pub struct ImageData {
 enum Home {
     Memory(Arc<Vec<u8>>),
     File(Arc<File>, u64),
-    Package(Package),
+    /// With the number of its group.
+    Package(Package, u32),
 }
 
 impl ImageData {
@@ -45,11 +46,20 @@ impl ImageData {
         self.bytes
     }
 
+    /// Images are quickest to read in the order of this.
+    pub(super) fn place(&self) -> (usize, u64) {
+        match &self.home {
+            Home::Memory(_) => (0, 0),
+            Home::File(_, offset) => (1, *offset),
+            Home::Package(package, group) => (Arc::as_ptr(&package.0).addr(), u64::from(*group)),
+        }
+    }
+
     /// The bytes, checked against their hash unless they were in memory.
     pub fn read(&self) -> Result<Arc<Vec<u8>>, Error> {
         match &self.home {
             Home::Memory(bytes) => Ok(Arc::clone(bytes)),
-            Home::Package(package) => package.image(self.id).map(Arc::new),
+            Home::Package(package, _) => package.image(self.id).map(Arc::new),
             Home::File(file, offset) => {
                 let mut bytes = vec![0; self.bytes as usize];
                 let changed = || io::Error::new(io::ErrorKind::InvalidData, "it has changed");
@@ -70,7 +80,8 @@ impl ImageData {
 impl Package {
     /// An image, for [another package](super::PackageBuilder::add_image_data). None of its bytes are read.
     pub fn image_data(&self, id: ImageId) -> Result<ImageData, Error> {
-        Ok(ImageData { id, bytes: self.image_bytes(id)?, home: Home::Package(self.clone()) })
+        let location = self.locate(id)?;
+        Ok(ImageData { id, bytes: location.bytes, home: Home::Package(self.clone(), location.group) })
     }
 }
 

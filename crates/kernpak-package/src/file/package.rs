@@ -208,7 +208,7 @@ impl Package {
         group.ok_or_else(|| self.0.blocks.damaged(format!("group {number} is missing")))
     }
 
-    fn locate(&self, id: ImageId) -> Result<Location, Error> {
+    pub(super) fn locate(&self, id: ImageId) -> Result<Location, Error> {
         let location = self.get(&record::image_key(id))?.and_then(|bytes| Location::decode(&bytes));
         location.ok_or_else(|| self.0.blocks.damaged(format!("image {id:.12} is missing")))
     }

@@ -38,7 +38,6 @@ impl Diff {
         changes.sort_by_key(|change| !change.breaks);
         let breaks = changes.iter().filter(|change| change.breaks).count();
         if self.json {
-            let row = |Change { kind, name, aspect, detail, breaks, .. }: &Change| json!({ "kind": kind, "name": name, "aspect": aspect, "detail": detail, "breaks": breaks });
             let rows = Vec::from_iter(changes.iter().map(row));
             terminal::json(&json!({ "compatible": breaks == 0, "changes": rows }))?;
         } else if changes.is_empty() {
@@ -54,4 +53,8 @@ impl Diff {
         ensure!(breaks == 0, "the new package has {}", text::count(breaks, "breaking change"));
         Ok(())
     }
+}
+
+fn row(Change { kind, name, aspect, detail, breaks, .. }: &Change) -> serde_json::Value {
+    json!({ "kind": kind, "name": name, "aspect": aspect, "detail": detail, "breaks": breaks })
 }

@@ -89,9 +89,10 @@ fn join_variants(same: &[(usize, &Variant)], conflicts: &mut Vec<Conflict>) -> V
             format!("{name} is for another back end in each; give one another `label`")
         } else if other != joined {
             let keys = differing!(joined, other, libraries "link", source "source", globals "globals",
-                slots "slots", args "args", lets "let", when "when", grid "grid", block "block", shared "shared",
-                cluster "cluster", cooperative "cooperative", dependent "dependent", spec "spec",
-                subgroup_size "subgroup_size", spec_over "spec_over", effects "effects", distinct "distinct");
+                slots "slots", args "args", lets "let", when "when", grid "grid", block "block",
+                shared "shared", cluster "cluster", cooperative "cooperative", dependent "dependent",
+                spec "spec", spec_over "spec_over", subgroup_size "subgroup_size", effects "effects",
+                distinct "distinct");
             format!("{name} differs in {}", list(keys))
         } else {
             continue;

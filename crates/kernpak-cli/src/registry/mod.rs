@@ -23,7 +23,8 @@ struct Remote {
     plain_http: bool,
 }
 
-/// Other tools take a name with no host to be on one public registry, where a private package must not go by mistake.
+/// Other tools take a name with no host to be on one public registry, where a private package must not go
+/// by mistake.
 fn reference(text: &str) -> Result<Reference, String> {
     const FORM: &str = "as in registry.example/team/ops:1.0";
     if text.contains("://") {

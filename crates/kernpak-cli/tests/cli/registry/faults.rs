@@ -26,7 +26,7 @@ fn assert_untouched(sandbox: &Sandbox) {
 #[test]
 fn one_target_of_eight_takes_at_most_a_quarter_of_the_bytes() {
     if env::var_os("KERNPAK_NVRTC").is_none() {
-        return eprintln!("skipped: KERNPAK_NVRTC is not set");
+        return super::say_skipped("KERNPAK_NVRTC");
     }
     let (sandbox, mock) = (Sandbox::new(), Mock::start());
     kpk(&sandbox, &format!("push data/matmul.toml {}/ops", mock.host)).succeeds().prints("pushed 9 layers");

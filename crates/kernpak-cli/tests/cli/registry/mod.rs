@@ -4,6 +4,7 @@ mod faults;
 mod mock;
 mod real;
 
+use std::io::{self, Write};
 use std::process::Command;
 
 use crate::sandbox::{Outcome, Sandbox};
@@ -13,6 +14,11 @@ fn command(sandbox: &Sandbox, line: &str) -> Command {
     let mut command = sandbox.command(line);
     command.env("DOCKER_CONFIG", sandbox.path("docker")).env("NO_PROXY", "*").env("no_proxy", "*");
     command
+}
+
+/// The test harness would hide what `eprintln!` says.
+fn say_skipped(missing: &str) {
+    writeln!(io::stderr(), "skipped a registry test, since there is no {missing}").unwrap();
 }
 
 /// Over HTTP.

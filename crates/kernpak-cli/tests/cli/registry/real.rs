@@ -21,7 +21,7 @@ struct Registry {
 fn has(programs: &[&str]) -> bool {
     let path = env::var_os("PATH").unwrap_or_default();
     let missing = programs.iter().find(|name| !env::split_paths(&path).any(|own| own.join(name).is_file()));
-    missing.inspect(|name| eprintln!("skipped: there is no {name}")).is_none()
+    missing.inspect(|name| super::say_skipped(name)).is_none()
 }
 
 impl Registry {

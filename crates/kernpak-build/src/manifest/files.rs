@@ -26,7 +26,7 @@ pub(super) struct CodeSpec<'a> {
 
 /// One item of a `file` list.
 pub(super) enum File {
-    Source(Source),
+    Source(Box<Source>),
     Other(PathBuf, Input),
 }
 
@@ -84,7 +84,7 @@ impl<'a> CodeSpec<'a> {
         let mut file = |path: PathBuf| {
             let input = loader.kind(&path)?;
             Ok(match self.recipe.language(input) {
-                Some(language) => File::Source(recipe::source(self, role, folder, &path, language)?),
+                Some(language) => File::Source(recipe::source(self, role, folder, &path, language)?.into()),
                 None => File::Other(path, input),
             })
         };
@@ -108,7 +108,7 @@ impl<'a> CodeSpec<'a> {
         let mut files = Files::default();
         for (file, name) in plan.into_iter().zip(&self.files) {
             let added = match file {
-                File::Source(source) => files.compile(loader, source),
+                File::Source(source) => files.compile(loader, *source),
                 File::Other(path, input) => files.read(loader, &path, input, self),
             };
             added.map_err(|error| blame(error, name.at))?;

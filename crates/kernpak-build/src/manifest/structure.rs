@@ -59,10 +59,10 @@ fn field<'a>(reader: Reader<'_>, item: Node<'a>) -> Result<(&'a str, Type, Vec<W
         }
         (Some(equals), None) => {
             let value = slice(&text, equals + 1, length);
-            (reader.text(value.clone())?, value.at)
+            (reader.text(value)?, value.at)
         }
         (None, Some(value)) => (reader.node(value)?, value.at()),
-        (None, None) => (reader.text(name.clone())?, name.at),
+        (None, None) => (reader.text(name)?, name.at),
     };
     let is_list = matches!(given, Given::Several(_));
     let values = given.into_list();

@@ -99,15 +99,17 @@ ops, device = kernpak.load({str(root / "examples/ops/kernpak.toml")!r}), kernpak
 stream, x, y = device.stream(), device.zeros(4, "f32"), device.zeros(4, "f32")
 ops.saxpy(1, x, y, stream=stream)
 if os.fork() == 0:
-    try:
-        y.numpy()
-    except kernpak.DeviceError as error:
-        print(error)
+    # On NVIDIA's driver, whatever a child makes breaks the next such thing that its parent makes.
+    for work in [y.numpy, device.stream, lambda: device.empty(1 << 24, "f32")]:
+        try:
+            work()
+        except kernpak.DeviceError as error:
+            print(error)
     del ops, device, stream, x, y
     sys.stdout.flush()
     os._exit(0)
 print(os.wait()[1], y.numpy().sum())
 """
     output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", script], text=True, timeout=60)
-    assert "was forked" in output
+    assert output.count("was forked") == 3
     assert output.endswith("0 0.0\n")

@@ -76,7 +76,9 @@ fn dumped(library: &Path, cuobjdump: &Path) -> Result<Kernels> {
             (words_of(&text), names.map(|name| name.trim().into()).collect())
         } else {
             let symbols = run(&["-symbols"], &path)?;
-            let entries = symbols.lines().filter(|line| line.contains("STO_ENTRY"));
+            let entries = symbols
+                .lines()
+                .filter(|line| line.split_whitespace().any(|word| ["ENTRY", "STO_ENTRY"].contains(&word)));
             let names = entries.filter_map(|line| line.split_whitespace().last());
             (ImageId::of(&fs::read(&path)?), names.map(Into::into).collect())
         };

@@ -7,7 +7,7 @@ use std::{panic, thread};
 use crate::Error;
 
 /// What the jobs that are under way may need between them, however many cores there are.
-const MOST_MEMORY: u64 = 640 << 20;
+const MOST_MEMORY: u64 = 512 << 20;
 
 /// Calls `work` for each job on up to `threads` threads, and `take` with each result in turn on this one.
 pub(super) fn in_order<Job: Sync, Done: Send>(

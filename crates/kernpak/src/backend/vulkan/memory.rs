@@ -28,6 +28,7 @@ pub(super) struct RawBuffer {
 
 impl RawBuffer {
     fn create(gpu: &Gpu, bytes: u64, location: MemoryLocation) -> Result<Self> {
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         let memory = if location == MemoryLocation::GpuOnly { "device" } else { "host-visible" };
         let out_of_memory = || Error::OutOfMemory { memory, bytes };
         if bytes > gpu.physical.max_allocation_bytes {

@@ -52,6 +52,7 @@ pub(super) struct Pipeline {
 
 impl Pipeline {
     pub fn new(shader: &Shader, request: &FunctionRequest<'_>) -> Result<Self, LoadError> {
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         let constants = constants(shader, request);
         let values: Vec<_> = constants.iter().map(|constant| (constant.id, constant.bits)).collect();
         let checked = kernpak_image::specialize(&shader.spirv, &request.code.entry.name, &values)

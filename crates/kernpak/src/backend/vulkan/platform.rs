@@ -163,6 +163,7 @@ impl Platform for VulkanPlatform {
     }
 
     fn open(&self, info: &DeviceInfo) -> Result<Box<dyn Driver>> {
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         let (physical, family) = &self.devices[info.index];
         let queues =
             [vk::DeviceQueueCreateInfo::default().queue_family_index(*family).queue_priorities(&[1.0])];

@@ -45,6 +45,7 @@ pub(super) struct Recorder {
 
 impl Recorder {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(gpu.family);
         // SAFETY: the device has a queue of that family.
         let pool =

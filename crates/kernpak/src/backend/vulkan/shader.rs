@@ -77,6 +77,7 @@ impl Shader {
 
 impl Gpu {
     pub fn create_module(&self, words: &[u32]) -> Result<vk::ShaderModule, vk::Result> {
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         // SAFETY: the caller vouched for the code, and its structure has been checked.
         unsafe { self.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None) }
     }

@@ -19,6 +19,7 @@ pub(super) struct Timeline {
 impl Timeline {
     /// It may have counted for an earlier stream, and so start at any value.
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         if let Some(handle) = lock(&gpu.spare_timelines).pop() {
             return Ok(Self { handle, gpu: Arc::clone(gpu) });
         }
@@ -62,6 +63,7 @@ pub(super) struct Timestamp {
 impl Timestamp {
     /// Records the reading into `commands`, whose recorder must hold the result.
     pub fn record(gpu: &Arc<Gpu>, commands: vk::CommandBuffer) -> Result<Self> {
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         if gpu.timestamp_bits == 0 {
             return Err(Error::unsupported("the device's queue has no timestamps"));
         }

@@ -34,7 +34,7 @@ fn every_variant_agrees_with_the_reference() {
                 let is_too_new = verdict.label.starts_with("cooperative")
                     && std::env::var_os("VK_INSTANCE_LAYERS").is_some();
                 match verdict.outcome {
-                    Err(reason) => skip(device, &format!("`{name}` ({}) {reason}", verdict.label)),
+                    Err(reason) => skip(device, format!("`{name}` ({}) {reason}", verdict.label)),
                     Ok(_) if is_too_new => {
                         skip(device, "the validation layer may not know cooperative matrices")
                     }

@@ -76,10 +76,11 @@ fn time_fusing(package: &Package, report: &mut Report) -> Result {
         let host = package.image(variant(package, name, "at-load")?.code[0].image)?;
         let mut fused = Vec::new();
         let fuse = || {
-            Ok([1e3
-                * seconds(|| {
-                    Ok(micro::fuse_from(&host, &catalog, &Query::new()).map(|ptx| fused = ptx.code)?)
-                })?])
+            let time =
+                seconds(
+                    || Ok(micro::fuse_from(&host, &catalog, &Query::new()).map(|ptx| fused = ptx.code)?),
+                )?;
+            Ok([1e3 * time])
         };
         let time = medians(["ms"], ROUNDS, &mut [(name, Box::new(fuse))])?[0][0];
         report.at_most("milliseconds to fuse", time, 10.0);

@@ -55,8 +55,8 @@ fn cuda_fuses_at_load_and_an_unfused_host_does_not_build() {
             package.image(package.kernel("mix")?.variants[0].code[0].image)?,
             Context::new([device.clone()])?,
         );
-        // SAFETY: the code is this test's.
         let built = |code: &[u8]| {
+            // SAFETY: the code is this test's.
             unsafe { Program::from_il(&context, code) }
                 .and_then(|mut program| program.build().map(|()| program))
         };

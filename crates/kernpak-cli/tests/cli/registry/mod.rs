@@ -18,7 +18,7 @@ fn command(sandbox: &Sandbox, line: &str) -> Command {
 
 /// The test harness would hide what `eprintln!` says.
 fn say_skipped(missing: &str) {
-    writeln!(io::stderr(), "skipped a registry test, since there is no {missing}").unwrap();
+    _ = writeln!(io::stderr(), "skipped a registry test, since there is no {missing}");
 }
 
 /// Over HTTP.

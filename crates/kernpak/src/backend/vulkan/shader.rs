@@ -62,6 +62,7 @@ impl Shader {
 
     /// Its `VkShaderModule`, which is made when it is first asked for.
     pub fn handle(&self) -> Result<vk::ShaderModule> {
+        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         let mut module = lock(&self.module);
         if *module == vk::ShaderModule::null() {
             let words = ash::util::read_spv(&mut std::io::Cursor::new(&self.spirv));
@@ -77,7 +78,6 @@ impl Shader {
 
 impl Gpu {
     pub fn create_module(&self, words: &[u32]) -> Result<vk::ShaderModule, vk::Result> {
-        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         // SAFETY: the caller vouched for the code, and its structure has been checked.
         unsafe { self.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None) }
     }

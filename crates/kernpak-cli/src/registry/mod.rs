@@ -15,7 +15,7 @@ pub use self::push::Push;
 /// Where an artifact is.
 #[derive(clap::Args)]
 struct Remote {
-    /// HOST[:PORT]/NAME, and then :TAG or, to pull, @sha256:DIGEST [default tag: latest]
+    /// HOST/NAME or HOST:PORT/NAME, and then :TAG or, to pull, @sha256:DIGEST [default tag: latest]
     #[arg(value_name = "REF", value_parser = reference)]
     reference: Reference,
     /// Use HTTP in place of HTTPS. Any password is then sent in the clear

@@ -92,12 +92,14 @@ fn any_changed_byte_and_any_cut_is_caught() {
 #[test]
 fn only_what_is_asked_for_is_read() {
     let mut builder = PackageBuilder::new();
-    let ids = [1, 2].map(|seed| add_with_image(&mut builder, &format!("k{seed}"), noise(seed, 1_500_000)));
+    // A small image is never in a large group.
+    let ids = [(1, 3_000_000), (2, 1000)]
+        .map(|(seed, bytes)| add_with_image(&mut builder, &format!("k{seed}"), noise(seed, bytes)));
     let mut bytes = builder.compression(Compression::None).to_bytes().unwrap();
     bytes[1000] ^= 1;
     let package = Package::from_bytes(bytes).unwrap();
     assert_eq!(package.kernel("k1").unwrap().name, "k1");
-    assert_eq!(package.image(ids[1]).unwrap(), noise(2, 1_500_000));
+    assert_eq!(package.image(ids[1]).unwrap(), noise(2, 1000));
     assert_eq!(
         package.image(ids[0]).unwrap_err().to_string(),
         "the package is damaged: a group of images at offset 184 does not match its hash"

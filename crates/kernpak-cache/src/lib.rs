@@ -29,6 +29,7 @@ use std::sync::Arc;
 use std::{env, fs, io};
 
 pub use environment::InvalidSize;
+#[doc(hidden)]
 pub use key::{Key, KeyBuilder};
 use store::Store;
 pub use usage::{Amount, Usage};
@@ -50,7 +51,7 @@ impl Cache {
         Self { folder: None, limit: 0 }
     }
 
-    /// A cache of 2 GiB in `folder`, which the first [`put`](Self::put) makes if it is missing.
+    /// A cache of 2 GiB in `folder`, which is made when it is first written.
     pub fn at(folder: impl Into<PathBuf>) -> Self {
         Self { folder: Some(folder.into().into()), limit: DEFAULT_LIMIT }
     }
@@ -90,6 +91,7 @@ impl Cache {
     }
 
     /// The bytes that were put under `key`, if they are still there and whole.
+    #[doc(hidden)]
     pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
         entry::read(&Store::open(self.folder()?).ok()?.entry(key), key)
     }
@@ -97,6 +99,7 @@ impl Cache {
     /// Keeps `bytes` under `key`, and evicts what was used longest ago if the cap is passed.
     ///
     /// Without room or rights, or if `bytes` alone would pass the cap, it keeps nothing.
+    #[doc(hidden)]
     pub fn put(&self, key: &Key, bytes: &[u8]) {
         if let Some(folder) = self.folder() {
             _ = Store::create(folder).and_then(|store| store.put(key, bytes, self.limit));
@@ -104,6 +107,7 @@ impl Cache {
     }
 
     /// Forgets `key`, such as when a driver has refused its bytes.
+    #[doc(hidden)]
     pub fn remove(&self, key: &Key) {
         if let Some(folder) = self.folder() {
             _ = Store::open(folder).and_then(|store| fs::remove_file(store.entry(key)));

@@ -59,8 +59,10 @@ pub struct ContractError {
     /// The position and label of the variant, unless the signature is at fault.
     pub variant: Option<(usize, String)>,
     /// Which part of it.
+    #[doc(hidden)]
     pub part: Part,
     /// Where in that part's expression, in bytes.
+    #[doc(hidden)]
     pub offset: usize,
     /// What was found and what was wanted.
     pub message: String,
@@ -110,6 +112,7 @@ impl ContractError {
 
     /// The types and `spec_over` values that it holds for, as in `T = f16, n = 4`, and the error
     /// without them. `None` if its message names none.
+    #[doc(hidden)]
     pub fn split_case(&self) -> Option<(&str, Self)> {
         let text = self.message.strip_prefix("with ").filter(|_| self.case_bytes > 0)?;
         let (case, rest) = text.split_at_checked(self.case_bytes as usize)?;

@@ -24,15 +24,20 @@ mod test_check;
 mod text;
 
 pub use choice::{Choice, Fit, Verdict};
-pub use contract::{ContractError, Part};
+pub use contract::ContractError;
 pub use error::Error;
-pub use expr::{Expr, Term};
-#[doc(hidden)]
-pub use file::write_atomically_with;
-pub use file::{ArrayData, Compression, ImageData, Package, PackageBuilder, Portion, write_atomically};
-pub use file::{Share, Sizes};
+pub use expr::Expr;
+pub use file::{ArrayData, Compression, ImageData, Package, PackageBuilder, Share, Sizes};
 pub use model::*;
 pub use profile::{Limits, Profile};
-pub use steps::BufferUse;
-pub use test_check::TestError;
-pub use text::{SyntaxError, did_you_mean, is_identifier, to_identifier};
+pub use text::SyntaxError;
+// What is hidden serves kernpak's other crates, which pin this one's version. It may change in any release.
+#[doc(hidden)]
+pub use {
+    contract::Part,
+    expr::Term,
+    file::{Portion, write_atomically, write_atomically_with},
+    steps::BufferUse,
+    test_check::TestError,
+    text::{did_you_mean, is_identifier, to_identifier},
+};

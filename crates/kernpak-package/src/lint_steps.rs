@@ -10,6 +10,7 @@ use crate::steps::BufferUse;
 impl Kernel {
     /// Points out each step of a function that never runs, and each buffer that its steps neglect.
     /// `uses` is from [`check_steps`](Self::check_steps).
+    #[doc(hidden)]
     pub fn step_warnings(&self, uses: &[Vec<BufferUse>]) -> Vec<ContractError> {
         let Some(body) = &self.body else { return Vec::new() };
         let Ok(plan) = BodyPlan::new(self, body, None) else { return Vec::new() };

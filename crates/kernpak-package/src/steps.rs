@@ -23,6 +23,7 @@ pub struct BufferUse {
 impl Kernel {
     /// Checks a function's steps against the kernels and constants that the look-ups give, and says
     /// how each step uses its buffers. A kernel has no steps. Shapes are checked by each call.
+    #[doc(hidden)]
     pub fn check_steps<K: Borrow<Self>>(
         &self,
         kernel: impl Fn(&str) -> Result<K, String>,

@@ -25,6 +25,7 @@ pub struct TestError {
 impl TestCase {
     /// Checks the names, the count and the types of its arguments and results. Gives the type that it
     /// sets each of the kernel's type variables to.
+    #[doc(hidden)]
     pub fn check(&self, kernel: &Kernel) -> Result<BTreeMap<String, ElementType>, TestError> {
         self.check_names(kernel)?;
         let mut checker = Checker { kernel, case: self, types: BTreeMap::new() };

@@ -60,6 +60,7 @@ impl DataType {
     }
 
     /// The type of one lane, if kernpak has it.
+    #[doc(hidden)]
     pub fn lane(self) -> Option<DType> {
         let one = Some(Self { lanes: 1, ..self });
         CODES.into_iter().map(|(dtype, _)| dtype).find(|dtype| Self::of(*dtype) == one)

@@ -98,6 +98,7 @@ impl Shader {
 
 impl Code {
     /// Whether a file that begins with `start` is meant to be a loose Vulkan module.
+    #[doc(hidden)]
     pub fn is_vulkan_file(start: &[u8]) -> bool {
         start.starts_with(&VULKAN_MAGIC)
     }
@@ -114,6 +115,7 @@ impl Code {
     }
 
     /// The extension by which TVM knows a loose file of it.
+    #[doc(hidden)]
     pub fn extension(&self) -> &'static str {
         match self {
             Self::Vulkan(_) => "vulkan",
@@ -126,6 +128,7 @@ impl Code {
     }
 
     /// `vulkan`, `cuda` or `opencl`: TVM's name for the kind of module, and for its device.
+    #[doc(hidden)]
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Vulkan(_) => "vulkan",
@@ -166,6 +169,7 @@ impl DeviceModule {
     }
 
     /// Fails unless each function has a shader and each shader a function, where the code is shaders.
+    #[doc(hidden)]
     pub fn check_shaders(&self) -> Result<()> {
         let (Code::Vulkan(shaders) | Code::OpenClSpirv(shaders)) = &self.code else { return Ok(()) };
         check_distinct("shader", shaders.iter().map(|shader| &shader.name))?;

@@ -40,21 +40,25 @@ impl Era {
     pub(crate) const TIRX: Self = Self(24);
 
     /// The symbol under which a library keeps its modules. A release sees no other.
+    #[doc(hidden)]
     pub fn symbol(self) -> &'static str {
         SYMBOLS.iter().find(|(since, _)| self >= *since).map_or(SYMBOLS[2].1, |(_, symbol)| symbol)
     }
 
     /// Whether it loads a module file with a side file, as releases up to 0.23 do.
+    #[doc(hidden)]
     pub fn has_loose_files(self) -> bool {
         self < Self::TIRX
     }
 
     /// How far apart its Vulkan runtime puts scalar arguments.
+    #[doc(hidden)]
     pub fn scalar_stride(self) -> u32 {
         if self < Self::LAUNCH_PARAMS { 4 } else { 8 }
     }
 
     /// Whether it can launch a kernel that has `tag`.
+    #[doc(hidden)]
     pub fn knows(self, tag: LaunchTag) -> bool {
         self >= match tag {
             LaunchTag::Grid(_) | LaunchTag::Block(_) => return true,
@@ -66,11 +70,13 @@ impl Era {
     }
 
     /// Whether it can pass a CUDA tensor map.
+    #[doc(hidden)]
     pub fn has_tensor_maps(self) -> bool {
         self >= Self::EXTRA_TAGS
     }
 
     /// `tag` as this release writes it.
+    #[doc(hidden)]
     pub fn spell(self, tag: LaunchTag) -> String {
         match tag.to_string() {
             size if !size.starts_with("use_") => size,

@@ -42,6 +42,7 @@ impl Library {
     }
 
     /// Whether a file that begins with `start` is a tar archive or is compressed as one, and so may be a library.
+    #[doc(hidden)]
     pub fn is_archive(start: &[u8]) -> bool {
         container::is_archive(start)
     }

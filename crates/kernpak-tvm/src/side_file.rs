@@ -60,6 +60,7 @@ impl SideFile {
     }
 
     /// Where TVM looks for the side file of the module at `module`.
+    #[doc(hidden)]
     pub fn beside(module: &Path) -> PathBuf {
         module.with_extension(Self::EXTENSION)
     }

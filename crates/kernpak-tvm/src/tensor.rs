@@ -132,6 +132,7 @@ impl Parameters {
     }
 
     /// Whether a file that begins with `start` is meant to be one.
+    #[doc(hidden)]
     pub fn recognizes(start: &[u8]) -> bool {
         start.starts_with(&PARAMETERS_MAGIC.to_le_bytes())
     }

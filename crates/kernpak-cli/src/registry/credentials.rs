@@ -18,7 +18,7 @@ pub fn find(host: &str) -> RegistryAuth {
     };
     let path = folder.join("config.json");
     let found = match fs::read(&path) {
-        Ok(config) => look_up(&config, host),
+        Ok(config) => look_up(&kernpak_build::text::unmarked(&config), host),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(RegistryAuth::Anonymous),
         Err(error) => Err(error.to_string()),
     };

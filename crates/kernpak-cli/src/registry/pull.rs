@@ -86,7 +86,7 @@ impl Pull {
         progress.bytes(0, 0);
         progress.set("compressing");
         let mut builder = selection.builder_with_code(&portions)?;
-        scratch.publish(builder.compression(self.effort.compression()), &self.output)?;
+        builder.compression(self.effort.compression()).write(&self.output)?;
         Ok(Pulled { selection, manifest, digest: artifact::digest(&bytes[..])?.0, fetched })
     }
 }

@@ -48,6 +48,7 @@ impl Expr {
     }
 
     /// The name, if the expression is nothing else.
+    #[doc(hidden)]
     pub fn as_name(&self) -> Option<&str> {
         match &self.root.kind {
             Kind::Name(name) => Some(name),
@@ -61,6 +62,7 @@ impl Expr {
     }
 
     /// The integer, if the expression is nothing else.
+    #[doc(hidden)]
     pub fn as_int(&self) -> Option<i64> {
         match self.root.kind {
             Kind::Literal(Number::Int(value)) => Some(value),
@@ -69,6 +71,7 @@ impl Expr {
     }
 
     /// The names that it uses, each once, in order.
+    #[doc(hidden)]
     pub fn names(&self) -> Vec<&str> {
         distinct(self.named_nodes().into_iter().map(|(name, _)| name))
     }
@@ -85,6 +88,7 @@ impl Expr {
     }
 
     /// The parts that a top-level `&&` joins, so that an error can name the one that failed.
+    #[doc(hidden)]
     pub fn conjuncts(&self) -> Vec<Self> {
         let (mut parts, mut pending) = (Vec::new(), vec![&*self.root]);
         while let Some(node) = pending.pop() {

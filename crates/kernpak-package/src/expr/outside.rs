@@ -21,6 +21,7 @@ pub enum Term<'a, T> {
 
 impl Expr {
     /// Makes something of each node, from the leaves up.
+    #[doc(hidden)]
     pub fn fold<T, E>(&self, mut make: impl FnMut(Term<'_, T>) -> Result<T, E>) -> Result<T, E> {
         fold(&self.root, &mut make)
     }

@@ -28,26 +28,111 @@ pub fn write_atomically_with<E: From<Error>>(
     }
     // Through a symbolic link, it is the file at the other end that changes.
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    let (temporary, mut file) = create_beside(&target).map_err(failed)?;
-    let result = old
-        .map_or(Ok(()), |old| file.set_permissions(old.permissions()).map_err(failed))
-        .and_then(|()| fill(&mut file))
-        .and_then(|()| file.sync_all().and_then(|()| fs::rename(&temporary, &target)).map_err(failed));
-    if result.is_err() {
-        // The first failure is the one to report.
-        let _ = fs::remove_file(&temporary);
-    }
-    result
+    let mut draft = Draft::nameless(&target).map_or_else(|| Draft::named(&target), Ok).map_err(failed)?;
+    old.map_or(Ok(()), |old| draft.file.set_permissions(old.permissions())).map_err(failed)?;
+    fill(&mut draft.file)?;
+    draft.replace(&target).map_err(failed)
 }
 
-fn create_beside(path: &Path) -> io::Result<(PathBuf, File)> {
+/// A file beside the one that it will replace. Dropping it removes it.
+struct Draft {
+    file: File,
+    name: Option<PathBuf>,
+}
+
+impl Draft {
+    fn named(target: &Path) -> io::Result<Self> {
+        let (name, file) = with_free_name(target, |name| File::create_new(name))?;
+        Ok(Self { file, name: Some(name) })
+    }
+
+    /// One that vanishes however the process ends, where the system has such files.
+    fn nameless(target: &Path) -> Option<Self> {
+        nameless::create(target).map(|file| Self { file, name: None })
+    }
+
+    fn replace(mut self, target: &Path) -> io::Result<()> {
+        self.file.sync_all()?;
+        // A link cannot replace a file, but a rename can.
+        if self.name.is_none() {
+            self.name = Some(with_free_name(target, |name| nameless::link(&self.file, name))?.0);
+        }
+        self.name.iter().try_for_each(|name| fs::rename(name, target))?;
+        self.name = None;
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        // The failure that led here is the one to report.
+        let _ = self.name.as_ref().map(fs::remove_file);
+    }
+}
+
+fn with_free_name<T>(beside: &Path, make: impl Fn(&Path) -> io::Result<T>) -> io::Result<(PathBuf, T)> {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     loop {
         let name = format!(".kpk-{}-{}.tmp", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
-        let temporary = path.with_file_name(name);
-        match File::create_new(&temporary) {
+        let name = beside.with_file_name(name);
+        match make(&name) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            result => return result.map(|file| (temporary, file)),
+            result => return result.map(|made| (name, made)),
         }
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod nameless {
+    use std::os::fd::AsRawFd;
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
+
+    use super::{File, Path, PathBuf, io};
+
+    pub fn create(beside: &Path) -> Option<File> {
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        let file = File::from(open(beside.with_file_name("."), flags, Mode::from_raw_mode(0o666)).ok()?);
+        handle(&file).exists().then_some(file)
+    }
+
+    pub fn link(file: &File, name: &Path) -> io::Result<()> {
+        Ok(linkat(CWD, handle(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+
+    fn handle(file: &File) -> PathBuf {
+        format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod nameless {
+    use super::{File, Path, io};
+
+    pub fn create(_: &Path) -> Option<File> {
+        None
+    }
+
+    pub fn link(_: &File, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_with_a_name_replaces_its_target_or_leaves_no_trace() {
+        let folder = tempfile::tempdir().unwrap();
+        let (target, count) = (folder.path().join("a"), || fs::read_dir(&folder).unwrap().count());
+        fs::write(&target, "old").unwrap();
+        let [mut kept, dropped] = [(); 2].map(|()| Draft::named(&target).unwrap());
+        assert_eq!(count(), 3);
+        drop(dropped);
+        kept.file.write_all(b"new").unwrap();
+        assert_eq!(fs::read(&target).unwrap(), b"old");
+        kept.replace(&target).unwrap();
+        assert_eq!((fs::read(&target).unwrap(), count()), (b"new".into(), 1));
     }
 }

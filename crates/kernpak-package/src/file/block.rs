@@ -112,6 +112,13 @@ impl Blocks {
         }
     }
 
+    /// A copy of bytes that may be too many for the memory.
+    pub fn copy(&self, bytes: &[u8]) -> Result<Vec<u8>, Error> {
+        let mut copy = self.reserve(bytes.len() as u64)?;
+        copy.extend_from_slice(bytes);
+        Ok(copy)
+    }
+
     /// The contents of `block`, which `what` names in errors.
     pub fn read(&self, block: &BlockRef, what: &str, most_bytes: u64) -> Result<Arc<Vec<u8>>, Error> {
         let lock = || self.recent.lock().unwrap_or_else(PoisonError::into_inner);
@@ -144,16 +151,17 @@ impl Blocks {
         if blake3::hash(&stored) != block.hash {
             return Err(damaged("does not match its hash"));
         }
-        let plain = match block.codec {
-            PLAIN => stored.into_owned(),
-            ZSTD => {
+        let plain = match (block.codec, stored) {
+            (PLAIN, Cow::Owned(stored)) => stored,
+            (PLAIN, Cow::Borrowed(stored)) => self.copy(stored)?,
+            (ZSTD, stored) => {
                 let mut plain = self.reserve(block.plain_bytes)?;
                 zstd::bulk::Decompressor::new()
                     .and_then(|mut decompressor| decompressor.decompress_to_buffer(&stored, &mut plain))
                     .map_err(|error| damaged(&format!("does not decompress ({error})")))?;
                 plain
             }
-            codec => return Err(self.unsupported(format!("compression method {codec}"))),
+            (codec, _) => return Err(self.unsupported(format!("compression method {codec}"))),
         };
         if plain.len() as u64 == block.plain_bytes { Ok(plain) } else { Err(damaged("has the wrong length")) }
     }

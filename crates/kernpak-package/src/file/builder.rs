@@ -115,6 +115,7 @@ impl PackageBuilder {
     }
 
     /// Sets how much of the package is written.
+    #[doc(hidden)]
     pub fn portion(&mut self, portion: Portion) -> &mut Self {
         self.portion = portion;
         self
@@ -189,6 +190,7 @@ impl PackageBuilder {
     }
 
     /// Writes the package into a file that is empty. Errors call it `path`.
+    #[doc(hidden)]
     pub fn write_into(&self, file: &mut File, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
         // The header comes first and is known last, and a pipe cannot go back to it.
@@ -278,6 +280,10 @@ impl PackageBuilder {
         }
         if let Some(tvm) = &self.tvm {
             entries.insert(record::TVM.into(), record::encode(tvm)?);
+        }
+        for (key, record) in &entries {
+            let refused = |problem| unpackable(format!("the record `{}`: {problem}", key.escape_ascii()));
+            crate::cbor::check_limits(record).map_err(refused)?;
         }
         Ok(entries)
     }

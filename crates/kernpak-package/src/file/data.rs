@@ -152,7 +152,7 @@ impl Pieces<'_> {
                     return blocks.read_uncached(&block, "a group", MOST_GROUP_BYTES);
                 }
                 let group = blocks.read(&block, "a group", MOST_GROUP_BYTES)?;
-                part(&group, start, left).map(<[u8]>::to_vec).ok_or_else(|| data.mismatch())
+                blocks.copy(part(&group, start, left).ok_or_else(|| data.mismatch())?)
             }
         }
     }

@@ -32,6 +32,7 @@ impl ImageData {
     }
 
     /// The same image, now that its bytes are in `file` from `offset`.
+    #[doc(hidden)]
     pub fn moved_to(&self, file: Arc<File>, offset: u64) -> Self {
         Self { home: Home::File(file, offset), ..*self }
     }

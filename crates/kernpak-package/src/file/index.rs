@@ -12,9 +12,14 @@ const LEAF_BYTES: usize = 64 << 10;
 const INNER_BYTES: usize = 4 << 10;
 const MOST_LEVELS: u32 = 32;
 
+/// What all the pages of a file of that length may unpack to, so that a small file cannot fill the memory.
+fn most_bytes(file_length: u64) -> u64 {
+    file_length.saturating_mul(64).saturating_add(MOST_INDEX_BYTES)
+}
+
 /// Appends the pages for the entries of `output`, and returns the top one.
 pub(super) fn write(output: &mut Output<'_>) -> Result<BlockRef, Error> {
-    let (mut entries, mut level) = (std::mem::take(&mut output.entries), 0);
+    let (mut entries, mut level, mut total) = (std::mem::take(&mut output.entries), 0, 0);
     loop {
         let (pages, mut blocks) = (paginate(&entries, level), Vec::new());
         if let Some((key, _)) = pages.iter().find(|(_, page)| page.len() as u64 > MOST_INDEX_BYTES) {
@@ -28,6 +33,12 @@ pub(super) fn write(output: &mut Output<'_>) -> Result<BlockRef, Error> {
             |(_, page)| Ok(page.clone()),
             |_, (first_key, _), block| blocks.push((*first_key, block)),
         )?;
+        total += blocks.iter().map(|(_, block)| block.plain_bytes).sum::<u64>();
+        if total > most_bytes(output.length) {
+            let problem =
+                format!("its records take {total} bytes, and compress too well for a reader to accept them");
+            return Err(Error::Unpackable { problem });
+        }
         if let [(_, top)] = blocks[..] {
             return Ok(top);
         }
@@ -68,7 +79,7 @@ type Visit<'a> = &'a mut dyn FnMut(Item<'_>) -> Result<ControlFlow<()>, Error>;
 
 /// Visits the entries whose keys start with `prefix`, and only the pages that can hold them.
 pub(super) fn walk(blocks: &Blocks, top: &BlockRef, prefix: &[u8], visit: Visit<'_>) -> Result<(), Error> {
-    Walk { blocks, prefix, visit }.page(top, None, (&[], None)).map(|_| ())
+    Walk { blocks, prefix, visit, bytes: 0 }.page(top, None, (&[], None)).map(|_| ())
 }
 
 /// The value stored under `wanted`.
@@ -89,6 +100,8 @@ struct Walk<'a> {
     blocks: &'a Blocks,
     prefix: &'a [u8],
     visit: Visit<'a>,
+    /// Of the pages so far.
+    bytes: u64,
 }
 
 impl Walk<'_> {
@@ -100,6 +113,13 @@ impl Walk<'_> {
         (from, until): (&[u8], Option<&[u8]>),
     ) -> Result<ControlFlow<()>, Error> {
         let bytes = self.blocks.read(block, "an index page", MOST_INDEX_BYTES)?;
+        self.bytes += bytes.len() as u64;
+        let most = most_bytes(self.blocks.length);
+        if self.bytes > most {
+            return Err(self
+                .blocks
+                .damaged(format!("its index unpacks to more than the {most} bytes allowed")));
+        }
         let malformed =
             || self.blocks.damaged(format!("the index page at offset {} is malformed", block.offset));
         let (found_level, entries) = decode(&bytes).ok_or_else(malformed)?;

@@ -62,6 +62,7 @@ impl Package {
     }
 
     /// Like [`from_bytes`](Self::from_bytes), with what errors should call it.
+    #[doc(hidden)]
     pub fn from_named_bytes(
         bytes: impl Into<Cow<'static, [u8]>>,
         origin: impl Into<String>,
@@ -77,6 +78,7 @@ impl Package {
     }
 
     /// Whether a file that begins with `start` is meant to be a package. Four bytes are enough.
+    #[doc(hidden)]
     pub fn recognizes(start: &[u8]) -> bool {
         start.starts_with(&MAGIC[..4])
     }
@@ -132,6 +134,7 @@ impl Package {
     }
 
     /// [Checks a function](Kernel::check_steps) against the kernels and constants of this package.
+    #[doc(hidden)]
     pub fn check_steps(&self, function: &Kernel) -> Result<Vec<Vec<BufferUse>>, Error> {
         let known = RefCell::new(HashMap::<String, Rc<Kernel>>::new());
         let kernel = |name: &str| {
@@ -194,8 +197,9 @@ impl Package {
     }
 
     fn image_in(&self, group: &[u8], location: &Location, id: ImageId) -> Result<Vec<u8>, Error> {
-        let image = location.image(group, id).map(<[u8]>::to_vec);
-        image.ok_or_else(|| self.0.blocks.damaged(format!("image {id:.12} does not match its hash")))
+        let blocks = &self.0.blocks;
+        let damaged = || blocks.damaged(format!("image {id:.12} does not match its hash"));
+        blocks.copy(location.image(group, id).ok_or_else(damaged)?)
     }
 
     /// The uncompressed size of an image, without reading it.

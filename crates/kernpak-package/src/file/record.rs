@@ -19,6 +19,8 @@ pub(super) const CONSTANT: &[u8] = b"constant/";
 pub(super) const TEST: &[u8] = b"test/";
 pub(super) const MICRO: &[u8] = b"micro/";
 pub(super) const TVM: &[u8] = b"tvm";
+/// Every kind of key that this release knows.
+pub(super) const KINDS: [&[u8]; 9] = [KERNEL, ALIAS, IMAGE, GROUP, ARRAY, CONSTANT, TEST, MICRO, TVM];
 
 pub(super) fn kernel_key(name: &str) -> Vec<u8> {
     [KERNEL, name.as_bytes()].concat()

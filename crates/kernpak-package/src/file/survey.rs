@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use super::Package;
 use super::index::{self, Item};
 use super::record::{self, Location};
+use crate::micro::Microkernel;
 use crate::{Error, Kernel};
 
 impl Package {
@@ -19,7 +20,13 @@ impl Package {
         Ok(kernels)
     }
 
+    /// Every microkernel, sorted by name. None of their code is read.
+    pub fn all_microkernels(&self) -> Result<Vec<Microkernel>, Error> {
+        self.microkernel_names()?.iter().map(|name| self.microkernel(name)).collect()
+    }
+
     /// The names of the kernels with an alias that `is_wanted`, which is given each without its spaces.
+    #[doc(hidden)]
     pub fn names_by_alias(&self, is_wanted: impl Fn(&str) -> bool) -> Result<BTreeSet<String>, Error> {
         let mut names = BTreeSet::new();
         self.each_entry(record::ALIAS, |alias, value| {
@@ -32,6 +39,7 @@ impl Package {
     }
 
     /// The uncompressed size of each image and source text. No record is read.
+    #[doc(hidden)]
     pub fn image_sizes(&self) -> Result<Vec<u64>, Error> {
         let mut sizes = Vec::new();
         self.each_entry(record::IMAGE, |_, value| {
@@ -42,12 +50,12 @@ impl Package {
     }
 
     /// The kinds of record that a later release wrote and this one skips, so that a copy would lack them.
+    #[doc(hidden)]
     pub fn unknown_record_kinds(&self) -> Result<BTreeSet<String>, Error> {
-        use record::{ALIAS, ARRAY, CONSTANT, GROUP, IMAGE, KERNEL, MICRO, TEST, TVM};
         let mut kinds = BTreeSet::new();
         self.each_entry(&[], |key, _| {
             let kind = key.split_inclusive(|byte| *byte == b'/').next().unwrap_or_default();
-            if ![ALIAS, ARRAY, CONSTANT, GROUP, IMAGE, KERNEL, MICRO, TEST, TVM].contains(&kind) {
+            if !record::KINDS.contains(&kind) {
                 kinds.insert(kind.escape_ascii().to_string());
             }
             Ok(())

@@ -88,6 +88,7 @@ impl Interface {
     }
 
     /// The value of an expression of the settings and `subgroup_size`.
+    #[doc(hidden)]
     pub fn evaluate(&self, formula: &Expr) -> Result<Number, MicroError> {
         let value = |name| match name {
             "subgroup_size" => Ok((name, Number::Int(self.subgroup_size.into()))),
@@ -98,6 +99,7 @@ impl Interface {
     }
 
     /// The same, for the dimensions of a tile or of its blocks.
+    #[doc(hidden)]
     pub fn sizes(&self, formulas: &[Expr]) -> Result<Vec<u32>, MicroError> {
         let size = |formula| match self.evaluate(formula)? {
             Number::Int(size @ 1..=0xffff_ffff) => Ok(size as u32),
@@ -107,6 +109,7 @@ impl Interface {
     }
 
     /// How many values of an argument each lane passes.
+    #[doc(hidden)]
     pub fn values_of(&self, argument: &Argument) -> usize {
         argument
             .tile
@@ -134,6 +137,7 @@ impl Interface {
     }
 
     /// How this differs from the interface that `symbol` is of, as in "has other settings", if it does.
+    #[doc(hidden)]
     pub fn difference(&self, symbol: &str) -> Option<String> {
         let own = self.symbol();
         let (mut ours, mut theirs) = (own.rsplitn(3, '_'), symbol.rsplitn(3, '_'));

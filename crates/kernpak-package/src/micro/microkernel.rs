@@ -66,11 +66,13 @@ pub struct Registers {
 
 impl Registers {
     /// The offset after it.
+    #[doc(hidden)]
     pub fn end(self) -> u64 {
         u64::from(self.offset) + u64::from(self.bytes)
     }
 
     /// Whether the two share a byte.
+    #[doc(hidden)]
     pub fn overlaps(self, other: Self) -> bool {
         u64::from(self.offset.max(other.offset)) < self.end().min(other.end())
     }

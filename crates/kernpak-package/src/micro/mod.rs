@@ -16,6 +16,7 @@ pub use protocol::{Direction, Form, Parameter, Protocol};
 pub use tile::Tile;
 
 /// What every [symbol](Interface::symbol) of a microkernel starts with.
+#[doc(hidden)]
 pub const SYMBOL_PREFIX: &str = "kernpak_micro_";
 
 /// A protocol or a microkernel that does not hold together, or a request that none meets.

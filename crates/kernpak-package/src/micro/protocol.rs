@@ -148,6 +148,7 @@ impl Protocol {
     }
 
     /// The arguments of a microkernel that has those options.
+    #[doc(hidden)]
     pub fn params_with(&self, options: &BTreeSet<String>) -> Result<Vec<&Parameter>, MicroError> {
         if let Some(unknown) = options.iter().find(|option| !self.options.contains(option)) {
             return Err(fault(format!("{self} has no option `{unknown}`; it has {}", listed(&self.options))));

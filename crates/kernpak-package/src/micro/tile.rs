@@ -34,21 +34,25 @@ impl Tile {
     }
 
     /// How many elements it has, over all lanes.
+    #[doc(hidden)]
     pub fn elements(&self) -> u64 {
         product(&self.shape)
     }
 
     /// How many each block has.
+    #[doc(hidden)]
     pub fn block_elements(&self) -> u64 {
         product(&self.block)
     }
 
     /// How many blocks it has.
+    #[doc(hidden)]
     pub fn blocks(&self) -> u64 {
         self.elements().checked_div(self.block_elements()).unwrap_or(0)
     }
 
     /// [`holds`](Self::holds) or its default, with the settings put in. Each is also an expression of C and GLSL.
+    #[doc(hidden)]
     pub fn formulas(&self, lanes: u32, settings: &BTreeMap<String, i64>) -> Result<Vec<String>, MicroError> {
         if self.holds.is_empty() {
             let (mut within, mut across) = (1, self.block_elements());

@@ -113,6 +113,7 @@ impl View {
 
     /// The bytes from its first element to the end of its last, if they lie within `memory_bytes`.
     /// The error continues a sentence about the view.
+    #[doc(hidden)]
     pub fn span(&self, memory_bytes: u64) -> Result<std::ops::Range<u64>, String> {
         let Self { dtype, shape, strides, offset } = self;
         let is_empty = dense_bytes(*dtype, shape)? == 0;

@@ -214,11 +214,13 @@ impl SpecConstant {
     }
 
     /// Its name, or else its id in decimal.
+    #[doc(hidden)]
     pub fn key(&self) -> String {
         self.name.clone().unwrap_or_else(|| self.id.to_string())
     }
 
     /// Whether `key` is its name, or its id in decimal.
+    #[doc(hidden)]
     pub fn is_called(&self, key: &str) -> bool {
         self.name.as_deref() == Some(key) || key.parse() == Ok(self.id)
     }

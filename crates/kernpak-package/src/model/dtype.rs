@@ -78,6 +78,7 @@ impl DType {
     }
 
     /// The integer type of that size, if there is one.
+    #[doc(hidden)]
     pub const fn integer(bytes: u32, signed: bool) -> Option<Self> {
         Some(match (bytes, signed) {
             (1, true) => Self::I8,
@@ -104,6 +105,7 @@ impl DType {
 
     /// The least and greatest `i64` that an integer type or `bool` holds.
     #[inline]
+    #[doc(hidden)]
     pub const fn range(self) -> (i64, i64) {
         let bits = self.bytes() * 8;
         match self {

@@ -75,6 +75,7 @@ pub enum Action {
 
 impl Action {
     /// A launch's arguments, a fill's buffer, or a copy's source and then its destination.
+    #[doc(hidden)]
     pub fn operands(&self) -> Vec<&Operand> {
         match self {
             Self::Launch(launch) => launch.args.iter().collect(),
@@ -84,6 +85,7 @@ impl Action {
     }
 
     /// The kernel's name, `fill` or `copy`.
+    #[doc(hidden)]
     pub fn name(&self) -> &str {
         match self {
             Self::Launch(launch) => &launch.kernel,

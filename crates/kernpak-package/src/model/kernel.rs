@@ -210,6 +210,7 @@ pub enum Binding {
 
 impl Binding {
     /// Whether it hands the parameter called `name`, as it is, to the code.
+    #[doc(hidden)]
     pub fn passes(&self, name: &str) -> bool {
         match self {
             Self::Value(expr) => expr.as_name() == Some(name),

@@ -53,11 +53,13 @@ impl LaunchTag {
     }
 
     /// Whether a call in TVM's form gives a value for it.
+    #[doc(hidden)]
     pub fn takes_value(self) -> bool {
         !matches!(self, Self::Cooperative | Self::Dependent | Self::RequiredBlock)
     }
 
     /// The parameter that takes its value, such as `blockIdx_x`.
+    #[doc(hidden)]
     pub fn param_name(self) -> String {
         self.to_string().replace('.', "_")
     }
@@ -98,6 +100,7 @@ impl Kernel {
     /// [launch tags](Self::launch_tags) that takes one. Those give its sizes, and as in TVM 0 counts as 1.
     ///
     /// A kernel that is in that form already comes back as it is.
+    #[doc(hidden)]
     pub fn with_launch_values(&self) -> Result<Self, ContractError> {
         if self.launch_tags.is_empty() && self.variants.iter().any(|variant| variant.grid.is_none()) {
             return Err(ContractError::new(Part::Whole, "it has no launch tags").within(self, None));
@@ -113,6 +116,7 @@ impl Kernel {
     }
 
     /// How many parameters [`with_launch_values`](Self::with_launch_values) adds.
+    #[doc(hidden)]
     pub fn missing_launch_values(&self) -> usize {
         let mut pairs = self.valued_tags().rev().zip(self.params.iter().rev());
         let count = self.valued_tags().count();

@@ -137,6 +137,7 @@ impl Metadata {
     }
 
     /// Adds its limits on `entry` to those that the code has, or says how the two contradict each other.
+    #[doc(hidden)]
     pub fn apply(&self, entry: &mut Entry) -> Result<(), String> {
         let Some(sizes) = self.kernels.get(&entry.name) else { return Ok(()) };
         if let Some((ours, theirs)) = sizes.block.zip(entry.block)

@@ -15,6 +15,7 @@ pub(crate) const KEYWORDS: [&str; 9] =
 
 impl BufferType {
     /// The type without its access, as errors show it beside an argument: `f32[n]`.
+    #[doc(hidden)]
     pub fn layout_text(&self) -> String {
         let list = |dots: Option<String>, exprs: &[Expr]| {
             dots.into_iter().chain(exprs.iter().map(Expr::to_string)).collect::<Vec<_>>().join(", ")
@@ -91,6 +92,7 @@ impl FromStr for Param {
 
 impl Param {
     /// Parses a parameter of a kernel that declares `types`, so that an error can point at any other name.
+    #[doc(hidden)]
     pub fn parse_with_types(text: &str, types: &[&str]) -> Result<Self, SyntaxError> {
         Cursor { text, at: 0, declared: Some(types) }.param()
     }

@@ -23,6 +23,7 @@ impl Number {
     ///
     /// Floats round to nearest even. A float never becomes an integer, nor a finite value infinite.
     #[inline]
+    #[doc(hidden)]
     pub fn encode(self, dtype: DType) -> Option<u64> {
         match self {
             Self::Bool(_) if dtype.is_float() => None,
@@ -40,6 +41,7 @@ impl Number {
     }
 
     /// The value that the low bits of `bits` stand for in `dtype`.
+    #[doc(hidden)]
     pub fn decode(bits: u64, dtype: DType) -> Self {
         let unused = 64 - 8 * dtype.bytes();
         let bits = bits << unused >> unused;

@@ -110,6 +110,7 @@ impl Type {
     }
 
     /// All that two descriptions of one slot establish, or `None` if they contradict each other.
+    #[doc(hidden)]
     pub fn unify(&self, other: &Self) -> Option<Self> {
         let is_integral = |ty: &Self| match ty {
             Self::Scalar(dtype) => !dtype.is_float(),
@@ -158,6 +159,7 @@ impl Param {
     }
 
     /// A parameter for each slot, under a name of its own that expressions can use.
+    #[doc(hidden)]
     pub fn for_slots(slots: &[Slot]) -> Vec<Self> {
         let mut taken = HashSet::new();
         let param = |(index, slot): (usize, &Slot)| {

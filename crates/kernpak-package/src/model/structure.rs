@@ -62,6 +62,7 @@ impl Struct {
     }
 
     /// Every value in it at any depth, in the order that [`Part::Field`](crate::Part::Field) counts.
+    #[doc(hidden)]
     pub fn values(&self) -> Vec<&Binding> {
         let values = self.members.iter().flat_map(|member| match member {
             Member::Field(field) => field.values.iter().collect(),

@@ -90,6 +90,7 @@ stored_as_text!(Scalar);
 
 impl Memory {
     /// Its type and shape, if it is an argument's own.
+    #[doc(hidden)]
     pub fn layout(&self) -> Option<(DType, &[usize])> {
         match self {
             Self::Array(Array { dtype, shape, .. }) | Self::Zeros { dtype, shape } => Some((*dtype, shape)),

@@ -34,6 +34,7 @@ pub struct OutputShape {
 impl Kernel {
     /// The positions of the [outputs](Param::is_output) whose types and shapes the other arguments
     /// give, even if a call leaves them all out.
+    #[doc(hidden)]
     pub fn inferred_outputs(&self) -> Vec<usize> {
         let mut inferred = Vec::new();
         // From the end, since it is the last arguments that a call leaves out.

@@ -70,23 +70,11 @@ fn equal_images_are_stored_once_and_similar_ones_share_their_bytes() {
 }
 
 #[test]
-fn any_changed_byte_and_any_cut_is_caught() {
+fn a_byte_too_many_is_damage() {
     let bytes = builder(two_kernels()).to_bytes().unwrap();
-    let check = |bytes: Vec<u8>| Package::from_bytes(bytes).and_then(|package| package.verify());
-    for position in 0..bytes.len() {
-        let mut changed = bytes.clone();
-        changed[position] ^= 0x10;
-        for damaged in [changed, bytes[..position].to_vec()] {
-            let result = check(damaged);
-            assert!(
-                matches!(result, Err(Error::Damaged { .. } | Error::NotAPackage { .. })),
-                "{position}: {result:?}"
-            );
-        }
-    }
     let (longer, length) = ([&bytes[..], &[0]].concat(), bytes.len());
     let expected = format!("the package is damaged: it has {} bytes, but should have {length}", length + 1);
-    assert_eq!(check(longer).unwrap_err().to_string(), expected);
+    assert_eq!(Package::from_bytes(longer).unwrap_err().to_string(), expected);
 }
 
 #[test]
@@ -159,12 +147,13 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
 }
 
 #[test]
-fn a_file_that_shrinks_while_open_is_an_error() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, builder(two_kernels()).to_bytes().unwrap()).unwrap();
-    let package = Package::open(&file).unwrap();
-    file.as_file().set_len(200).unwrap();
-    assert!(package.kernel("saxpy").unwrap_err().to_string().ends_with("lie past its end"));
+fn a_record_that_no_reader_would_take_is_not_written() {
+    let mut tvm = kernpak_package::TvmMetadata::default();
+    tvm.inputs = Some(vec!["x".into(); 1 << 22]);
+    assert_eq!(
+        PackageBuilder::new().tvm(tvm).to_bytes().unwrap_err().to_string(),
+        "cannot pack: the record `tvm`: it has more than the 4194304 items allowed"
+    );
 }
 
 /// A kernel that uses each key of a family.

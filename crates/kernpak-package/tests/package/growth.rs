@@ -1,30 +1,16 @@
-//! Files as a later release might write them, put together here from the specification alone.
+//! Files as a later release might write them.
 
 use ciborium::{Value, cbor};
+use kernpak_golden::Forged;
 use kernpak_package::{Choice, Package, PackageBuilder, Profile};
 
 fn encode(value: Result<Value, ciborium::value::Error>) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    ciborium::into_writer(&value.unwrap(), &mut bytes).unwrap();
-    bytes
+    kernpak_golden::encode(&value.unwrap())
 }
 
-fn open(version: u32, flags: u32, root: &[u8], entries: &[(&str, Vec<u8>)]) -> Result<Package, String> {
-    let mut page = vec![0; 4];
-    for part in entries.iter().flat_map(|(key, value)| [key.as_bytes(), value]) {
-        page.extend((part.len() as u32).to_le_bytes());
-        page.extend(part);
-    }
-    let mut file = [&b"\x89KPK\r\n\x1a\n"[..], &version.to_le_bytes(), &flags.to_le_bytes()].concat();
-    file.extend(((184 + root.len() + page.len()) as u64).to_le_bytes());
-    for (offset, block) in [(184, root), (184 + root.len(), &page)] {
-        file.extend(
-            [offset, block.len(), block.len(), 0].iter().flat_map(|field| (*field as u64).to_le_bytes()),
-        );
-        file.extend(blake3::hash(block).as_bytes());
-    }
-    file.extend(blake3::hash(&file).as_bytes());
-    Package::from_bytes([&file, root, &page].concat()).map_err(|error| error.to_string())
+fn open(version: u32, required: u32, root: &[u8], entries: &[(&str, Vec<u8>)]) -> Result<Package, String> {
+    let forged = Forged { version, required, root: root.into(), ..Forged::with(entries.iter().cloned()) };
+    Package::from_bytes(forged.to_bytes()).map_err(|error| error.to_string())
 }
 
 const EMPTY_MAP: &[u8] = &[0xa0];

@@ -10,7 +10,7 @@ use kernpak_package::Package;
 
 use crate::compile::Language;
 use crate::loader::canonical;
-use crate::{Error, manifest, triton, tvm};
+use crate::{Error, manifest, text, triton, tvm};
 
 /// PTX may open with long comments.
 const START_BYTES: u64 = 64 << 10;
@@ -43,6 +43,7 @@ impl Input {
         }
         let mut start = Vec::new();
         File::open(path).and_then(|file| file.take(START_BYTES).read_to_end(&mut start)).map_err(failed)?;
+        let start = text::unmarked(&start);
         Ok(if Package::recognizes(&start) {
             Self::Package
         } else if tvm::files::recognizes(path, &start) {
@@ -53,7 +54,7 @@ impl Input {
             Self::Archive
         } else if let Some(language) = Language::of(path) {
             Self::Source(language)
-        } else if triton::recognizes(&start) {
+        } else if triton::recognizes(path, &start) {
             Self::Triton
         } else if manifest::recognizes(path, &start) {
             Self::Manifest

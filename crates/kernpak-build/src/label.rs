@@ -49,6 +49,15 @@ pub(crate) fn tails(path: &Path) -> Vec<String> {
     tails
 }
 
+/// Leaves room for a target and an extension within any file system's limit.
+const LONGEST_STEM: usize = 80;
+
+/// What is safe of `name` in a file's name, or else `fallback`.
+pub(crate) fn safe_stem(name: &str, fallback: &str) -> String {
+    let safe = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(LONGEST_STEM);
+    Some(safe.collect::<String>()).filter(|stem| !stem.is_empty()).unwrap_or(fallback.into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,7 +9,6 @@ use std::{fmt, io, mem};
 use kernpak_image::internals::HostFile;
 use kernpak_package::{ImageId, TvmMetadata};
 
-use crate::Error;
 use crate::compile::{Goal, Job, Language, Workshop};
 use crate::data::Data;
 use crate::input::Input;
@@ -18,6 +17,7 @@ use crate::store::Store;
 use crate::tvm;
 use crate::tvm::files::TvmFile;
 use crate::tvm::import::Importer;
+use crate::{Error, text};
 
 const MOST_HOST_BYTES_AT_ONCE: u64 = 16 << 20;
 
@@ -164,9 +164,15 @@ impl<'a> Loader<'a> {
         fs::read(path).map_err(Error::io("read", path))
     }
 
+    /// The bytes of a file of text, as UTF-8 with no byte-order mark.
+    pub fn text(&mut self, path: &Path) -> Result<Vec<u8>, Error> {
+        Ok(text::unmarked(&self.bytes(path)?).into())
+    }
+
     /// Keeps a file of text among the images.
     pub fn source_text(&mut self, path: &Path) -> Result<ImageId, Error> {
-        let text = self.bytes(path)?;
+        let bytes = self.bytes(path)?;
+        let text = text::from_utf16(&bytes).unwrap_or(bytes);
         str::from_utf8(&text).map_err(|_| Error::input(path, "source text must be UTF-8"))?;
         self.images.add(text)
     }
@@ -189,6 +195,7 @@ impl<'a> Loader<'a> {
             return Ok(Rc::clone(self.files.entry((key.0, Vec::new())).or_insert(Rc::new(loaded))));
         }
         let bytes = fs::read(path).map_err(Error::io("read", path))?;
+        let bytes = text::from_utf16(&bytes).unwrap_or(bytes);
         let loaded = match tvm::files::read(self, path, &bytes)? {
             Some(file) => {
                 let mut loaded = Importer::new(self, path, goals).file(&file)?;

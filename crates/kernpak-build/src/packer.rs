@@ -8,7 +8,7 @@ use std::{fmt, mem};
 
 use kernpak_cache::Cache;
 use kernpak_package::micro::Microkernel;
-use kernpak_package::{Compression, ImageId, Kernel, Package, PackageBuilder, TvmMetadata, Variant};
+use kernpak_package::{Compression, Kernel, Package, PackageBuilder, TvmMetadata};
 
 use crate::bare::{self, Candidate, Pending};
 use crate::cargo::{CargoDirectives, Watched};
@@ -19,38 +19,7 @@ use crate::loader::{Loader, Progress};
 use crate::manifest::{Catalog, Drafts};
 use crate::merge::Namesakes;
 use crate::store::Store;
-use crate::{Error, manifest, tvm};
-
-/// With more, [`open`] packs into a temporary file.
-const MOST_BYTES_IN_MEMORY: u64 = 16 << 20;
-
-/// Opens a `.kpk` file lazily, or anything else that [`Packer::add`] takes as if it had been packed.
-pub fn open(path: impl AsRef<Path>) -> Result<Package, Error> {
-    Ok(open_with_warnings(path)?.0)
-}
-
-/// Like [`open`], and also gives what [`Packer::warnings`] would.
-pub fn open_with_warnings(path: impl AsRef<Path>) -> Result<(Package, Vec<String>), Error> {
-    open_watching(path.as_ref()).map(|(package, warnings, _)| (package, warnings))
-}
-
-/// The same, with the files that were packed.
-pub(crate) fn open_watching(path: &Path) -> Result<(Package, Vec<String>, Watched), Error> {
-    let mut packer = Packer::new();
-    if let Input::Package = Input::of(path)? {
-        return Ok((Package::open(path)?, Vec::new(), Watched::default()));
-    }
-    let builder = packer.compression(Compression::None).add(path)?.builder()?;
-    let package = if packer.data.byte_len() + packer.images.byte_len() <= MOST_BYTES_IN_MEMORY {
-        Package::from_named_bytes(builder.to_bytes()?, path.display().to_string())?
-    } else {
-        let folder = std::env::temp_dir();
-        let mut file = tempfile::tempfile_in(&folder).map_err(Error::io("write in", &folder))?;
-        builder.write_into(&mut file, folder)?;
-        Package::from_file(file, path)?
-    };
-    Ok((package, packer.warnings, packer.workshop.watched))
-}
+use crate::{Error, manifest, tvm, unpack};
 
 /// What one input adds.
 #[derive(Debug, Default)]
@@ -169,7 +138,7 @@ impl Packer {
 
     fn add_one(&mut self, path: &Path) -> Result<(), Error> {
         self.gather(path, |loader| match loader.kind(path)? {
-            Input::Package => unpack(loader, path),
+            Input::Package => unpack::load(loader, path),
             Input::Manifest => manifest::load_file(loader, path),
             Input::Unknown => Err(tvm::files::misplaced_side_file(path).unwrap_or_else(|| {
                 let kinds = "a package, a manifest, compiler output (SPIR-V, PTX, cubin, fatbin, zebin, \
@@ -335,7 +304,17 @@ impl Packer {
         Ok(kernels)
     }
 
-    fn builder(&self) -> Result<PackageBuilder, Error> {
+    /// Of the images and arrays so far.
+    pub(crate) fn byte_len(&self) -> u64 {
+        self.data.byte_len() + self.images.byte_len()
+    }
+
+    /// The warnings, and the files that were read.
+    pub(crate) fn into_reports(self) -> (Vec<String>, Watched) {
+        (self.warnings, self.workshop.watched)
+    }
+
+    pub(crate) fn builder(&self) -> Result<PackageBuilder, Error> {
         let kernels = self.callables(&mut Vec::new())?;
         let microkernels = self.namesakes.microkernels(&mut Vec::new());
         if kernels.is_empty() && microkernels.is_empty() && !self.data.has_constants() {
@@ -354,12 +333,10 @@ impl Packer {
         if let Some(metadata) = self.tvm.resolve(&mut Vec::new()) {
             builder.tvm(metadata);
         }
-        let mut used: HashSet<_> = kernels.iter().flat_map(|(kernel, _)| image_ids(kernel)).collect();
         for microkernel in microkernels {
-            used.extend(microkernel.code.iter().map(|code| code.image));
             builder.add_microkernel(microkernel)?;
         }
-        for image in used.iter().filter_map(|id| self.images.get(*id)) {
+        for image in self.images.all() {
             builder.add_image_data(image.clone());
         }
         for (kernel, path) in kernels {
@@ -380,40 +357,4 @@ fn reporter(observer: Option<Observer>) -> impl Fn(Progress<'_>) {
     move |progress| {
         observer.iter().for_each(|observer| observer.lock().unwrap_or_else(PoisonError::into_inner)(progress))
     }
-}
-
-fn image_ids(kernel: &Kernel) -> impl Iterator<Item = ImageId> {
-    kernel.variants.iter().flat_map(Variant::images)
-}
-
-/// Every kernel of `package`. Their images go into `store`.
-pub(crate) fn read_all(package: &Package, store: &mut Store) -> Result<Vec<Kernel>, Error> {
-    let names = package.kernel_names()?;
-    let kernels = names.iter().map(|name| package.kernel(name)).collect::<Result<Vec<_>, _>>()?;
-    store.copy(package, kernels.iter().flat_map(image_ids))?;
-    Ok(kernels)
-}
-
-/// The same for its microkernels.
-pub(crate) fn read_microkernels(package: &Package, store: &mut Store) -> Result<Vec<Microkernel>, Error> {
-    let names = package.microkernel_names()?;
-    let all = names.iter().map(|name| package.microkernel(name)).collect::<Result<Vec<_>, _>>()?;
-    store.copy(package, all.iter().flat_map(|microkernel| &microkernel.code).map(|code| code.image))?;
-    Ok(all)
-}
-
-fn unpack(loader: &mut Loader<'_>, path: &Path) -> Result<Contents, Error> {
-    loader.announce(path);
-    let package = Package::open(path)?;
-    let kernels = read_all(&package, &mut loader.images)?;
-    loader.tvm.extend(package.tvm()?.cloned());
-    Ok(Contents {
-        name: package.name().map(Into::into),
-        version: package.version().map(Into::into),
-        data: Data::read(&package, &kernels)?,
-        kernels,
-        microkernels: read_microkernels(&package, &mut loader.images)?,
-        is_package: true,
-        ..Contents::default()
-    })
 }

@@ -45,6 +45,10 @@ impl Store {
         self.bytes_in_memory + self.overflow.as_ref().map_or(0, |(_, used)| *used)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &ImageData> {
+        self.images.values()
+    }
+
     pub fn get(&self, id: ImageId) -> Option<&ImageData> {
         self.images.get(&id)
     }

@@ -1,6 +1,5 @@
 //! The flags that say which devices a command is about, none of which need be here.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -37,8 +36,7 @@ impl Targets {
             match named {
                 Named::Target(target) => all.push(Profile::of_target(*target, self.driver)),
                 Named::File(path) => {
-                    let text = fs::read_to_string(path).map_err(Into::into);
-                    let saved = text.and_then(|text| saved_profile::read(&text));
+                    let saved = saved_profile::read(&kernpak_build::text::read(Path::new(path))?);
                     all.extend(saved.with_context(|| format!("cannot read devices from {path}"))?);
                 }
             }
@@ -57,7 +55,9 @@ impl Targets {
 fn named(text: &str) -> Result<Named, String> {
     match kernpak_build::target_named(text) {
         Ok(target) => Ok(Named::Target(target)),
-        Err(_) if text.ends_with(".json") || text.contains('/') || Path::new(text).is_file() => {
+        Err(_)
+            if text.to_lowercase().ends_with(".json") || text.contains('/') || Path::new(text).is_file() =>
+        {
             Ok(Named::File(text.into()))
         }
         Err(problem) => Err(problem),

@@ -53,6 +53,11 @@ fn several_lines(text: &str) -> String {
     escape_controls(text.replace("\r\n", "\n").trim_end(), &['\n', '\t'], spell)
 }
 
+/// Those that reorder text can make a line read as another.
+fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 fn spell(control: char) -> String {
     control.escape_debug().to_string()
 }
@@ -60,7 +65,7 @@ fn spell(control: char) -> String {
 fn escape_controls(text: &str, keep: &[char], spell: fn(char) -> String) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() && !keep.contains(&c) { escaped += &spell(c) } else { escaped.push(c) }
+        if is_control(c) && !keep.contains(&c) { escaped += &spell(c) } else { escaped.push(c) }
     }
     escaped
 }

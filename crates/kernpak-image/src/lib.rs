@@ -46,6 +46,7 @@ pub mod internals {
     pub use crate::host_file::HostFile;
     pub use crate::opencl::driver_provides;
     pub use crate::ptx::constant::{Constant, constants};
+    pub use crate::ptx::plain::plain_ptx;
     pub use crate::ptx::tokens::{Tokens, integer, is_name};
     pub use crate::spirv::SUBGROUP_NOTE;
     pub use crate::spirv::names::Named;

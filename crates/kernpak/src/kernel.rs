@@ -193,6 +193,7 @@ impl Kernel {
 
     /// What its contract does not give, such as "a grid", if it needs
     /// [`launch_unchecked`](Self::launch_unchecked) on some device.
+    #[doc(hidden)]
     pub fn gap(&self) -> Option<&str> {
         self.plans
             .iter()

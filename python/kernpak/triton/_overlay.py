@@ -122,7 +122,7 @@ class Overlay:
     @staticmethod
     def read(path: Path) -> "Overlay":
         try:
-            document = tomllib.loads(path.read_text(encoding="utf-8"))
+            document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
             raise RecordingError(f"cannot read the overlay {path}: {error}") from None
         _check_keys(document, {"name": str, "version": str, "kernel": dict}, str(path))

@@ -122,11 +122,16 @@ pub enum Format {
 impl ArrayFile {
     pub fn new(text: &str) -> Self {
         const EXTENSION: &str = ".safetensors";
-        let (path, tensor) = match text.find(&format!("{EXTENSION}:")).map(|start| start + EXTENSION.len()) {
+        let (path, tensor) = match text
+            .to_ascii_lowercase()
+            .find(&format!("{EXTENSION}:"))
+            .map(|start| start + EXTENSION.len())
+        {
             Some(end) => (&text[..end], Some(text[end + 1..].into())),
             None => (text, None),
         };
-        let format = if path.ends_with(EXTENSION) { Format::Safetensors } else { Format::Npy };
+        let format =
+            if path.to_ascii_lowercase().ends_with(EXTENSION) { Format::Safetensors } else { Format::Npy };
         Self { path: path.into(), format, tensor }
     }
 

@@ -3,7 +3,7 @@
 use kernpak_package::Target;
 
 use super::tool::{Environment, Feed, Tool};
-use super::{Job, Linkage, Output, read_source};
+use super::{Job, Linkage, Output};
 use crate::Error;
 
 pub(super) const VARIABLE: &str = "KERNPAK_GLSLANG";
@@ -19,7 +19,7 @@ pub(super) fn compile(tool: &Tool, job: &Job, target: Target) -> Result<Output, 
     let target = target.to_string();
     let mut args = vec!["--stdin", "--target-env", &target, "-S", "comp", "-I."];
     args.extend((job.linkage == Linkage::Library).then_some("--no-link"));
-    match with_includes_enabled(&read_source(&job.path)?) {
+    match with_includes_enabled(&crate::text::read(&job.path)?) {
         Some(source) => tool.run(job, &args, Feed::Stdin(source), &["--depfile"]),
         None => tool.run(job, &args[1..], Feed::File, &["--depfile"]),
     }

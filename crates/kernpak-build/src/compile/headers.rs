@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::PathBuf;
 
-use super::{Job, folder_of, read_source};
+use super::{Job, folder_of};
 use crate::Error;
 
 pub(super) struct Headers {
@@ -29,7 +29,7 @@ impl Headers {
         let (mut files, mut seen) = (vec![source.clone()], HashSet::new());
         let (mut names, mut texts) = (BTreeMap::<String, PathBuf>::new(), BTreeMap::new());
         let (mut is_complete, mut pairs_off) = (true, true);
-        let mut pending = vec![(read_source(&source)?, source, true)];
+        let mut pending = vec![(crate::text::read(&source)?, source, true)];
         while let Some((text, includer, is_own)) = pending.pop() {
             for operand in text.lines().filter_map(include) {
                 let Some(name) = quoted(operand) else {
@@ -53,7 +53,8 @@ impl Headers {
                 }
                 if is_new {
                     // One that cannot be read is for the compiler to report, if it is needed at all.
-                    let text = read_source(&path).inspect_err(|_| is_complete = false).unwrap_or_default();
+                    let text =
+                        crate::text::read(&path).inspect_err(|_| is_complete = false).unwrap_or_default();
                     texts.extend(is_own.then(|| (name.to_string(), text.clone())));
                     pending.push((text, path, is_own));
                 }

@@ -11,6 +11,7 @@ mod nvcc;
 #[allow(unsafe_code)]
 mod nvrtc;
 mod opencl;
+mod plain_copy;
 mod slang;
 #[cfg(all(test, unix))]
 mod tests;
@@ -192,15 +193,24 @@ impl<'a> Driver<'a> {
         })
     }
 
-    fn compile(self, job: &Job) -> Result<Output, Error> {
+    fn run(self, job: &Job) -> Result<Output, Error> {
         let goal = self.goal(job);
-        let result = match self {
+        match self {
             Self::Nvcc(nvcc) => nvcc.compile(job, goal),
             Self::Nvrtc(library) => library.compile(job, goal),
             Self::Glslang(tool) => glslang::compile(tool, job, goal.target),
             Self::Slang(tool) => slang::compile(tool, job, spirv_version(goal.target)),
             Self::OpenCl(tools) => tools.compile(job, goal.target),
             Self::Naga => wgsl::compile(job, spirv_version(goal.target)),
+        }
+    }
+
+    fn compile(self, job: &Job) -> Result<Output, Error> {
+        let result = match self.run(job) {
+            Err(refused @ Error::Compile { .. }) => {
+                plain_copy::compile(job, |copy| self.run(copy)).unwrap_or(Err(refused))
+            }
+            result => result,
         };
         let (Err(Error::Compile { .. }), Some(instance)) = (&result, &job.instance) else { return result };
         // What the source instantiates itself is also known by names that C++ would not take, such
@@ -239,12 +249,6 @@ fn spirv_version(target: Target) -> (u8, u8) {
         Target::Vulkan(Version { minor: 2, .. }) => (1, 5),
         _ => (1, 6),
     }
-}
-
-/// The text of a source file, without a byte-order mark. Stray bytes are most often in comments.
-fn read_source(path: &Path) -> Result<String, Error> {
-    let bytes = std::fs::read(path).map_err(Error::io("read", path))?;
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
 }
 
 /// The folder that holds the file at `path`.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::tool::{self, Environment, Feed, Tool};
-use super::{CONSTANT_HEADER, Form, Goal, Job, Linkage, Output, entry_points, read_source};
+use super::{CONSTANT_HEADER, Form, Goal, Job, Linkage, Output, entry_points};
 use crate::Error;
 
 pub(super) const VARIABLE: &str = "KERNPAK_NVCC";
@@ -106,7 +106,8 @@ fn drop_line_names(files: &mut Vec<PathBuf>, stand_in: String) {
     if files.iter().all(|file| file.exists()) {
         return;
     }
-    let texts: Vec<_> = files.iter().filter_map(|file| read_source(file).ok()).chain([stand_in]).collect();
+    let texts: Vec<_> =
+        files.iter().filter_map(|file| crate::text::read(file).ok()).chain([stand_in]).collect();
     let lines = texts.iter().flat_map(|text| text.lines());
     let directives = lines.filter_map(|line| Some(line.trim_start().strip_prefix('#')?.trim_start()));
     let marks =

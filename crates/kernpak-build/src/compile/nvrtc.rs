@@ -12,7 +12,7 @@ use libloading::Library;
 
 use super::headers::Headers;
 use super::tool::{self, Environment};
-use super::{CONSTANT_HEADER, Form, Goal, Job, Linkage, Output, lto, read_source};
+use super::{CONSTANT_HEADER, Form, Goal, Job, Linkage, Output, lto};
 use crate::Error;
 use crate::input::children;
 
@@ -155,7 +155,7 @@ impl Nvrtc {
     }
 
     pub fn compile(&self, job: &Job, goal: Goal) -> Result<Output, Error> {
-        let (source, local) = (read_source(&job.path)?, job.search_path()?);
+        let (source, local) = (crate::text::read(&job.path)?, job.search_path()?);
         let Headers { files, is_complete, texts } = Headers::find(job, &self.includes)?;
         let folders = local.iter().chain(&self.includes);
         let mut options: Vec<_> =

@@ -8,7 +8,7 @@ use naga::back::{PipelineConstants, spv};
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{ShaderStages, SubgroupOperationSet, ValidationFlags, Validator};
 
-use super::{Job, Output, read_source};
+use super::{Job, Output};
 use crate::Error;
 use crate::error::hint;
 
@@ -16,14 +16,14 @@ pub(super) const NAME: &str = "naga";
 
 /// The names and ids of a source's overrides. One that does not parse has none.
 pub(crate) fn overrides(path: &Path) -> BTreeSet<String> {
-    let module = read_source(path).ok().and_then(|source| naga::front::wgsl::parse_str(&source).ok());
+    let module = crate::text::read(path).ok().and_then(|source| naga::front::wgsl::parse_str(&source).ok());
     let declared = module.iter().flat_map(|module| module.overrides.iter());
     declared.flat_map(|(_, o)| [o.name.clone(), o.id.map(|id| id.to_string())]).flatten().collect()
 }
 
 pub(super) fn compile(job: &Job, version: (u8, u8)) -> Result<Output, Error> {
     let Job { path, overrides, .. } = job;
-    let source = read_source(path)?;
+    let source = crate::text::read(path)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let failed = |log: String| Error::compile(path, NAME, log.trim_end().into());
     let module = naga::front::wgsl::parse_str(&source)

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kernpak_package::plan::{BodyPlan, Formula, Setting};
 use kernpak_package::{Action, Choice, Code, ContractError, Kernel, Profile};
 
-use super::Notes;
+use super::{Notes, old_calls};
 use crate::Error;
 
 /// A kernel, and all those of its package.
@@ -100,10 +100,9 @@ fn reach((kernel, all): Release<'_>, old: &Kernel, device: &Profile) -> Result<R
         let fixed = values.iter().map(|own| {
             let (name, value) = (&own.name, &own.value);
             let guard = format!("{name} == {value}");
-            (holds_for_old_calls(&guard, &[name], kernel, old), format!("`{guard}`"))
+            (guard.parse().ok().and_then(|guard| old_calls::holds(&guard, kernel, old)), format!("`{guard}`"))
         });
-        let open =
-            open.map(|own| (holds_for_old_calls(own.source.as_str(), &own.names(), kernel, old), spell(own)));
+        let open = open.map(|own| (old_calls::holds(&own.source, kernel, old), spell(own)));
         let guards = Vec::from_iter(fixed.chain(open));
         if guards.iter().any(|(holds, _)| *holds == Some(false)) {
             continue;
@@ -112,34 +111,6 @@ fn reach((kernel, all): Release<'_>, old: &Kernel, device: &Profile) -> Result<R
         reach.entry(Setting::describe(types)).or_default().insert(guards);
     }
     Ok(reach)
-}
-
-/// Callers of `old` give every buffer that it requires, and leave out the parameters that `new` has added.
-/// `None` if that does not decide the guard.
-fn holds_for_old_calls(guard: &str, names: &[&str], new: &Kernel, old: &Kernel) -> Option<bool> {
-    let [name] = names else { return None };
-    let [param, known] = [new, old].map(|kernel| kernel.params.iter().find(|param| param.name == *name));
-    let (param, guard) = (param?, guard.replace([' ', '\'', '"'], ""));
-    let (is_negated, test) = guard.strip_prefix('!').map_or((false, &*guard), |test| (true, test));
-    match known {
-        _ if !param.is_optional() => None,
-        Some(known) if known.is_optional() => None,
-        _ if test == format!("present({name})") => Some(known.is_some() != is_negated),
-        Some(_) => None,
-        None => {
-            let default = param.default.as_ref()?.as_str().replace([' ', '\'', '"'], "");
-            let is_word = |value: &&str| value.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c));
-            match test.strip_prefix(name)? {
-                "" => Some((default == "true") != is_negated),
-                _ if is_negated => None,
-                rest => match rest.split_at_checked(2)? {
-                    ("==", value) if is_word(&value) => Some(value == default),
-                    ("!=", value) if is_word(&value) => Some(value != default),
-                    _ => None,
-                },
-            }
-        }
-    }
 }
 
 fn spell(Formula { source, lets, .. }: &Formula) -> String {

@@ -1,14 +1,15 @@
 //! What changed between two releases of a package, and whether it breaks callers.
 
 mod coverage;
+mod old_calls;
 mod signature;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kernpak_package::micro::Microkernel;
-use kernpak_package::{Array, Backend, Code, Kernel, Package, Portability, Profile, Sm, Target, Variant};
+use kernpak_package::{Array, Backend, Code, Kernel, Package, Portability, Profile, Sm, Target};
 
-use crate::{Error, gpus};
+use crate::{Error, gpus, prune};
 
 /// One difference between two packages.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -88,19 +89,20 @@ struct Records {
 impl Records {
     fn read(package: &Package) -> Result<Self, kernpak_package::Error> {
         let constants = package.constant_names()?.into_iter();
-        let microkernels = package.microkernel_names()?.into_iter();
         Ok(Self {
             kernels: package.all_kernels()?.into_iter().map(|own| (own.name.clone(), own)).collect(),
             constants: (constants.map(|name| package.constant(&name).map(|own| (name, own))))
                 .collect::<Result<_, _>>()?,
-            microkernels: (microkernels.map(|name| package.microkernel(&name).map(|own| (name, own))))
-                .collect::<Result<_, _>>()?,
+            microkernels: package
+                .all_microkernels()?
+                .into_iter()
+                .map(|own| (own.name.clone(), own))
+                .collect(),
         })
     }
 
     fn code(&self) -> impl Iterator<Item = &Code> {
-        let code = self.kernels.values().flat_map(|kernel| &kernel.variants).flat_map(Variant::all_code);
-        code.chain(self.microkernels.values().flat_map(|microkernel| &microkernel.code))
+        prune::all_code(self.kernels.values(), self.microkernels.values())
     }
 }
 

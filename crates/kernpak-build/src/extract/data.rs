@@ -7,14 +7,15 @@ use std::path::Path;
 use kernpak_package::{Array, ArrayId, Kernel, Memory, TestArg, TestCase, View, write_atomically_with};
 use toml_writer::ToTomlKey;
 
+use super::writer::{is_left_out, table_of};
 use crate::data::Data;
-use crate::extract::{is_left_out, safe_stem, table_of};
 use crate::label::numbered;
+use crate::label::safe_stem;
 use crate::toml_text::{array, quote, table, unsupported};
 use crate::{Error, array::file_start};
 
 /// Gives the text of the tables, and meanwhile plans a file for each array that they name.
-pub(crate) struct DataFiles<'a> {
+pub(super) struct DataFiles<'a> {
     data: &'a Data,
     /// Each file's name, what it starts with, and the bytes that follow.
     files: Vec<(String, Vec<u8>, ArrayId)>,

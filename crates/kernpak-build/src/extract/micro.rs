@@ -11,7 +11,7 @@ use crate::label::numbered;
 use crate::toml_text::{array, expr, literal, quote, table};
 
 /// `file` names each image.
-pub(crate) fn tables<'a>(microkernels: &[Microkernel], file: impl Fn(ImageId) -> &'a str) -> String {
+pub(super) fn tables<'a>(microkernels: &[Microkernel], file: impl Fn(ImageId) -> &'a str) -> String {
     let (gemm, mut text) = (Protocol::gemm(), String::new());
     let mut protocols = vec![(&gemm, gemm.name.clone())];
     for microkernel in microkernels {

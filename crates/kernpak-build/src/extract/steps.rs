@@ -7,7 +7,7 @@ use crate::manifest::NONE;
 use crate::toml_text::{array, expr, quote, table, unsupported};
 
 /// The keys that follow the function's signature.
-pub(crate) fn body(body: &Body) -> String {
+pub(super) fn body(body: &Body) -> String {
     let mut text = String::new();
     if !body.workspace.is_empty() {
         text += &format!("workspace = {}\n", array(&body.workspace, quote));

@@ -4,7 +4,7 @@ use kernpak_package::TvmMetadata;
 
 use crate::toml_text::{self, array, quote};
 
-pub(crate) fn table(tvm: &TvmMetadata) -> String {
+pub(super) fn table(tvm: &TvmMetadata) -> String {
     let names = |names: &Vec<String>| array(names, quote);
     let keys = [
         ("mod_name", tvm.mod_name.as_ref().map(quote)),

@@ -218,6 +218,15 @@ impl<'a> Node<'a> {
         self.parse(self.string()?)
     }
 
+    /// The same where a number can be one, as the target `9.0` can.
+    pub fn parsed_or_number<T: FromStr<Err = SyntaxError>>(self) -> Result<Located<'a, T>, Error> {
+        match self.value() {
+            DeValue::Integer(_) => self.parse(&self.integer::<i64>()?.to_string()),
+            DeValue::Float(float) => self.parse(float.as_str()),
+            _ => self.parsed(),
+        }
+    }
+
     fn parse<T: FromStr<Err = SyntaxError>>(self, text: &str) -> Result<Located<'a, T>, Error> {
         Ok(self.locate(self.at().parse(text)?))
     }

@@ -76,7 +76,11 @@ impl<'a> CodeSpec<'a> {
         if files.is_empty() {
             return Err(at.error("there is no code here: give a `file`, as in `file = \"saxpy.cu\"`"));
         }
-        Ok(Self { files, recipe: Recipe::read(keys, own)?, targets: keys.list("targets", Node::parsed)? })
+        Ok(Self {
+            files,
+            recipe: Recipe::read(keys, own)?,
+            targets: keys.list("targets", Node::parsed_or_number)?,
+        })
     }
 
     /// What to do with each file. Nothing is compiled yet.

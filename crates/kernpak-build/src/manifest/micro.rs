@@ -134,8 +134,8 @@ impl<'a> MicroSpec<'a> {
             }
             let mut bytes = loader.bytes(&path).map_err(|error| blame(error, at))?;
             if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("asm")) {
-                let text = String::from_utf8_lossy(&bytes);
-                bytes = micro::assemble_xe(text.trim_start_matches('\u{feff}'), target).map_err(refused)?;
+                let text = crate::text::read(&path)?;
+                bytes = micro::assemble_xe(&text, target).map_err(refused)?;
             }
             micro::scan(&mut microkernel, Source::Xe { bytes: &bytes, target }).map_err(refused)?;
             loader.images.add(bytes)?;

@@ -58,7 +58,7 @@ pub(crate) const FILE_NAME: &str = "kernpak.toml";
 /// Whether the file at `path`, which begins with `start`, is meant to be a manifest.
 pub(crate) fn recognizes(path: &Path, start: &[u8]) -> bool {
     let names_kernel = |line: &str| {
-        let line = line.trim_start_matches(['\u{feff}', ' ', '\t', '[']);
+        let line = line.trim_start_matches([' ', '\t', '[']);
         let rest = ["kernel", "function", "micro"].iter().find_map(|table| line.strip_prefix(table));
         rest.is_some_and(|rest| rest.trim_start().starts_with(['.', ']', '=']))
     };
@@ -67,7 +67,7 @@ pub(crate) fn recognizes(path: &Path, start: &[u8]) -> bool {
 }
 
 pub(crate) fn load_file(loader: &mut Loader<'_>, path: &Path) -> Result<Contents, Error> {
-    let bytes = loader.bytes(path)?;
+    let bytes = loader.text(path)?;
     match str::from_utf8(&bytes) {
         Ok(text) => load(loader, path, text, path.parent().unwrap_or(path)),
         Err(error) => {

@@ -61,21 +61,19 @@ pub struct Dropped {
 
 impl Selection {
     /// All of `package`. It is an error if a later release wrote records or variants that a copy would lack.
+    #[doc(hidden)]
     pub fn whole(package: &Package) -> Result<Self, Error> {
         let kernels = package.all_kernels()?;
-        let lost =
-            |what| Err(Error::Prune { problem: format!("{what} of a later kernpak, and would be lost") });
         if let Some((kernel, variant)) =
             kernels.iter().find_map(|own| Some((&own.name, own.foreign.first()?)))
         {
-            return lost(format!("variant `{}` of `{kernel}` needs `{}`", variant.label, variant.feature));
+            return Err(lost(format!(
+                "variant `{}` of `{kernel}` needs `{}`",
+                variant.label, variant.feature
+            )));
         }
-        let unknown = package.unknown_record_kinds()?;
-        if !unknown.is_empty() {
-            return lost(format!("the records under {} are those", list(unknown)));
-        }
-        let names = package.microkernel_names()?;
-        let microkernels = names.iter().map(|name| package.microkernel(name)).collect::<Result<_, _>>()?;
+        check_record_kinds(package)?;
+        let microkernels = package.all_microkernels()?;
         Ok(Self { package: package.clone(), kernels, microkernels, dropped: Vec::new() })
     }
 
@@ -95,6 +93,7 @@ impl Selection {
     }
 
     /// The same, but the code for each of these targets comes from a [portion](kernpak_package::Portion::Code).
+    #[doc(hidden)]
     pub fn builder_with_code(&self, portions: &BTreeMap<Target, Package>) -> Result<PackageBuilder, Error> {
         let (package, mut builder) = (&self.package, PackageBuilder::new());
         package.name().iter().for_each(|name| _ = builder.name(*name));
@@ -129,8 +128,7 @@ impl Selection {
     }
 
     fn code(&self) -> impl Iterator<Item = &Code> {
-        let fragments = self.microkernels.iter().flat_map(|microkernel| &microkernel.code);
-        self.variants().flat_map(Variant::all_code).chain(fragments)
+        all_code(&self.kernels, &self.microkernels)
     }
 
     fn keep_kernels(&mut self, devices: &[Profile]) -> Result<(), Error> {
@@ -165,6 +163,28 @@ impl Selection {
         self.dropped.extend(unusable.iter().map(|own| Dropped { kind: "function", name: own.name.clone() }));
         Ok(())
     }
+}
+
+/// Fails if `package` has records that a copy of it would lack.
+pub(crate) fn check_record_kinds(package: &Package) -> Result<(), Error> {
+    let unknown = package.unknown_record_kinds()?;
+    if unknown.is_empty() {
+        Ok(())
+    } else {
+        Err(lost(format!("the records under {} are those", list(unknown))))
+    }
+}
+
+fn lost(what: String) -> Error {
+    Error::Prune { problem: format!("{what} of a later kernpak, and would be lost") }
+}
+
+pub(crate) fn all_code<'a>(
+    kernels: impl IntoIterator<Item = &'a Kernel>,
+    microkernels: impl IntoIterator<Item = &'a Microkernel>,
+) -> impl Iterator<Item = &'a Code> {
+    let code = kernels.into_iter().flat_map(|kernel| &kernel.variants).flat_map(Variant::all_code);
+    code.chain(microkernels.into_iter().flat_map(|microkernel| &microkernel.code))
 }
 
 fn has_variant(kernel: &Kernel, label: Option<&str>) -> bool {

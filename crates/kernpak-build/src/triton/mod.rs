@@ -4,7 +4,6 @@ mod descriptor;
 mod inputs;
 mod ttir;
 
-use std::fs;
 use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -14,7 +13,7 @@ use serde::Deserialize;
 
 use crate::loader::{Loaded, Loader, canonical};
 use crate::routine::Routine;
-use crate::{Error, label};
+use crate::{Error, label, text};
 use descriptor::Encoding;
 use inputs::Input;
 use ttir::Argument;
@@ -66,10 +65,13 @@ pub(crate) struct Sources {
     pub guards: Vec<usize>,
 }
 
-/// Whether a file that begins with `start` is meant to be a kernel's metadata.
-pub(crate) fn recognizes(start: &[u8]) -> bool {
+/// Whether the file at `path`, which begins with `start`, is meant to be a kernel's metadata.
+pub(crate) fn recognizes(path: &Path, start: &[u8]) -> bool {
     let text = String::from_utf8_lossy(start);
-    text.trim_start().starts_with('{') && ["\"target\"", "\"num_warps\""].iter().all(|key| text.contains(key))
+    let has_keys = ["\"target\"", "\"num_warps\""].iter().all(|key| text.contains(key));
+    // Were damaged metadata passed over, its images would be packed without their contract.
+    text.trim_start().starts_with('{') && has_keys
+        || path == path.with_extension("json") && path.with_extension("ttir").is_file()
 }
 
 /// Where the images of the kernel with that metadata would be.
@@ -80,12 +82,12 @@ pub(crate) fn image_paths(metadata: &Path) -> [PathBuf; 2] {
 impl Triton {
     /// The kernel whose metadata is at `path`, and its image files.
     pub fn load(loader: &mut Loader<'_>, path: &Path) -> Result<(Self, Vec<Rc<Loaded>>), Error> {
-        let metadata: Metadata = serde_json::from_slice(&fs::read(path).map_err(Error::io("read", path))?)
+        let metadata: Metadata = serde_json::from_str(&text::read(path)?)
             .map_err(|error| Error::input(path, format_args!("cannot read this Triton metadata: {error}")))?;
         let (backend, ir) = (&metadata.target.backend, path.with_extension("ttir"));
         let alignment = metadata.global_scratch_align.max(metadata.profile_scratch_align).unwrap_or(1);
         let images: Vec<_> = image_paths(path).into_iter().filter(|path| path.exists()).collect();
-        let problem = if backend != "cuda" {
+        let problem = if !backend.eq_ignore_ascii_case("cuda") {
             format!("it is for Triton's `{backend}` back end; only `cuda` can be imported")
         } else if alignment > SCRATCH_ALIGNMENT {
             format!("its scratch must be aligned to {alignment} bytes; kernpak gives {SCRATCH_ALIGNMENT}")
@@ -186,8 +188,7 @@ impl Triton {
 
 fn read_arguments(loader: &mut Loader<'_>, path: &Path) -> Result<Vec<Argument>, Error> {
     loader.watch(path);
-    let text = fs::read(path).map_err(Error::io("read", path))?;
-    ttir::arguments(&String::from_utf8_lossy(&text)).map_err(|problem| Error::input(path, problem))
+    ttir::arguments(&text::read(path)?).map_err(|problem| Error::input(path, problem))
 }
 
 fn parse(text: String) -> Result<Expr, String> {

@@ -58,7 +58,10 @@ pub(crate) fn read(loader: &mut Loader<'_>, path: &Path, bytes: &[u8]) -> Result
         }
         return Ok(library.map(|(library, era)| TvmFile::Library(library, era)));
     }
-    let text = || String::from_utf8(bytes.into()).map_err(|_| Error::input(path, "this source is not UTF-8"));
+    let text = || {
+        String::from_utf8(crate::text::unmarked(bytes).into())
+            .map_err(|_| Error::input(path, "this source is not UTF-8"))
+    };
     let code = match kernpak_image::sniff(bytes) {
         Some(Kind::Ptx) => Code::Ptx(bytes.into()),
         Some(_) => Code::Cubin(bytes.into()),
@@ -72,6 +75,6 @@ pub(crate) fn read(loader: &mut Loader<'_>, path: &Path, bytes: &[u8]) -> Result
             format!("its side file {} is missing; TVM writes one beside each module", side.display());
         return Err(Error::input(path, problem));
     }
-    let SideFile { functions, .. } = SideFile::read(&loader.bytes(&side)?).map_err(Error::tvm(&side))?;
+    let SideFile { functions, .. } = SideFile::read(&loader.text(&side)?).map_err(Error::tvm(&side))?;
     Ok(Some(TvmFile::Loose(DeviceModule::new(functions, code))))
 }

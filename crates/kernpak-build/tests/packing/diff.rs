@@ -49,6 +49,14 @@ fn guards_on_a_new_option_are_judged_for_calls_that_leave_it_out() {
     assert!(!breaks(with_act, r#"when = "act == 'none'""#) && breaks(with_act, r#"when = "act == 'relu'""#));
     let with_bias = "'x: in f32[4]', 'bias: in f32[4]?'";
     assert!(!breaks(with_bias, "when = '!present(bias)'") && breaks(with_bias, "when = 'present(bias)'"));
+    let with_scale = "'x: in f32[4]', 'scale: f32 = 1', 'tile: const i32 = 4 * 4'";
+    assert!(
+        !breaks(with_scale, "when = 'scale == 1.0 && tile >= 16'")
+            && breaks(with_scale, "when = 'tile > 16'")
+    );
+    assert!(
+        !breaks(with_act, "spec_over.act = [\"'none'\"]") && breaks(with_act, "spec_over.act = [\"'relu'\"]")
+    );
     let optional = "'x: in f32[4]?'";
     assert!(!breaks(optional, "when = 'present(x)'") && breaks(optional, "when = '!present(x)'"));
 }

@@ -147,10 +147,10 @@ impl Micro {
                 let output = output.filter(|path| path.as_os_str() != "-");
                 output.iter().try_for_each(|path| spare_inputs(path, &choice.files))?;
                 let text = shim(&choice, (!for_provider).then_some(&alias))?;
-                output.map_or_else(
-                    || terminal::text(&text),
-                    |path| Ok(write_atomically(path, text.as_bytes())?),
-                )
+                let Some(path) = output else { return terminal::text(&text) };
+                // Sources include it as `kernpak/micro.h`. If the folder cannot be made, the write says why.
+                _ = path.parent().map(fs::create_dir_all);
+                Ok(write_atomically(path, text.as_bytes())?)
             }
             Action::Fuse { host, choice, output } => {
                 spare_inputs(&output, choice.files.iter().chain([&host]))?;

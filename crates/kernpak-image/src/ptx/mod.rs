@@ -3,6 +3,7 @@
 mod body;
 pub(crate) mod constant;
 mod escape;
+pub(crate) mod plain;
 pub(crate) mod tokens;
 mod variable;
 

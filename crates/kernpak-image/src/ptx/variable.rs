@@ -31,11 +31,13 @@ impl<'a> Element<'a> {
                 "v2" => element.lanes = Some(2),
                 "v4" => element.lanes = Some(4),
                 "v8" => element.lanes = Some(8),
-                word => {
-                    if let Some(bytes) = type_bytes(word) {
-                        (element.ty, element.bytes) = (word, bytes);
+                word => match type_bytes(word) {
+                    Some(bytes) => (element.ty, element.bytes) = (word, bytes),
+                    None if word.bytes().any(|byte| byte.is_ascii_uppercase()) => {
+                        return Err(tokens.unexpected(&format!(".{word}"), "lower case, as PTX requires"));
                     }
-                }
+                    None => {}
+                },
             }
         }
         if element.ty.is_empty() {

@@ -115,3 +115,10 @@ fn a_global_that_is_only_ever_loaded_is_a_constant() {
         assert_eq!(effects(&format!("= {{1, 2}}; {other}")), Effects::Any, "{other}");
     }
 }
+
+#[test]
+fn what_the_assembler_would_refuse_is_made_plain() {
+    let saved = "\u{feff}// Für\r\n.version 8.0\r\n.target debug, SM90a\r\n.file 1 \"é.cu\"\r\n";
+    let plain = "// F??r\r\n.version 8.0\r\n.target debug, sm_90a\r\n.file 1 \"??.cu\"\r\n";
+    assert_eq!(kernpak_image::internals::plain_ptx(saved.as_bytes()), plain.as_bytes());
+}

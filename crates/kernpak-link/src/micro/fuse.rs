@@ -106,11 +106,12 @@ fn fuse_image(host: &Image, fragments: &[Fragment<'_>]) -> Result<Vec<u8>, Error
             .map_err(|problem| Error::micro(format_args!("microkernel `{name}` {problem}")))?;
     }
     match format {
-        Format::Ptx => {
-            pairs.iter().try_fold(host.bytes.clone(), |host, (symbol, Fragment { code, image, .. })| {
+        Format::Ptx => pairs
+            .iter()
+            .try_fold(host.bytes.clone(), |host, (symbol, Fragment { code, image, .. })| {
                 ptx::splice(&host, &ptx::Part { ptx: image, entry: &code.entry.name, symbol })
             })
-        }
+            .map(|fused| kernpak_image::internals::plain_ptx(&fused)),
         Format::Spirv => {
             let parts = pairs.iter().map(|(symbol, Fragment { code, image, .. })| spirv::fuse::Part {
                 module: image,

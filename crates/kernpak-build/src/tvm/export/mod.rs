@@ -15,7 +15,7 @@ use super::import::Importer;
 use crate::compile::Workshop;
 use crate::input::Input;
 use crate::loader::Loader;
-use crate::{Error, packer};
+use crate::{Error, open};
 
 /// Writes a package, or part of one, in the formats of one release of TVM.
 ///
@@ -114,7 +114,7 @@ impl Export {
         if let Some(exported) = self.rewrite(input, Output::of(output, self.era)?, output)? {
             return Ok(exported);
         }
-        let (package, mut warnings, watched) = packer::open_watching(input)?;
+        let (package, mut warnings, watched) = open::open_watching(input)?;
         spare(watched.paths(), output)?;
         let mut exported = self.package(&package, output).map_err(|mut error| {
             // What was passed over may be just what is missing.

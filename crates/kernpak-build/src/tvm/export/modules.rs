@@ -10,7 +10,7 @@ use kernpak_tvm::{Code, DeviceModule, Function, Shader};
 use super::{Export, Exported, convention, refused, shader, sort_as_written};
 use crate::Error;
 use crate::error::list;
-use crate::extract::safe_stem;
+use crate::label::safe_stem;
 
 /// One variant, as TVM will have it.
 struct Entry {

@@ -20,13 +20,9 @@ impl Input {
     pub fn new(unit: &Unit, position: usize, link: &BuildOptions) -> Result<Self, LoadError> {
         let (settings, mut bytes) = (Settings::parse([link, &unit.options])?, unit.bytes()?.into_owned());
         if unit.format == Format::Ptx {
-            // The driver's assembler knows no byte-order mark.
-            if bytes.starts_with(b"\xef\xbb\xbf") {
-                bytes.drain(..3);
-            }
             let constants: Vec<_> =
                 unit.constants.iter().map(|constant| (constant.id, constant.bits)).collect();
-            bytes = kernpak_link::specialize_ptx(&bytes, &constants)
+            bytes = kernpak_link::specialize_ptx(&kernpak_image::internals::plain_ptx(&bytes), &constants)
                 .map_err(|error| LoadError::Refused(error.to_string()))?;
             bytes.push(0);
         } else if let Some(constant) = unit.constants.first() {

@@ -139,6 +139,7 @@ pub fn raw_stream(stream: &Stream) -> Result<*mut c_void> {
 
 /// Marks the end of a borrowed stream's work, and then leaves its `CUstream` alone, so that the owner may
 /// destroy that. Nothing may be enqueued until [`raw_stream`] has said that it is still there.
+#[doc(hidden)]
 pub fn park_stream(stream: &Stream) -> Result<()> {
     context_of(&stream.device)?;
     let mut guard = stream.lane.lock();

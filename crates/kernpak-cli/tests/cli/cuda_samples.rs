@@ -42,6 +42,17 @@ fn nvcc_kernels_give_the_right_values_from_every_image() {
     run_on_gpu("nvcc", nvcc_samples);
 }
 
+#[test]
+fn ptx_runs_however_it_was_saved() {
+    run_on_gpu("edited PTX", |sandbox| {
+        let ptx = String::from_utf8(sandbox.read("samples/nvcc/kernels.ptx")).unwrap();
+        let edited = ptx.replace(".target sm_75", ".target SM75").replace('\n', "\r\n");
+        sandbox.write("edited.ptx", format!("\u{feff}// Für später\r\n{edited}"));
+        let clean = nvcc_samples(sandbox).into_iter().find(|sample| sample.file.ends_with(".ptx")).unwrap();
+        vec![Sample { file: "edited.ptx".into(), ..clean }]
+    });
+}
+
 /// Names, counts, keys and files are all checked before a device is opened.
 #[test]
 fn every_command_line_gets_as_far_as_the_driver() {

@@ -68,7 +68,7 @@ fn check_takes_gpus_and_the_profiles_of_another_machine() {
     let gpus = here.kpk("check samples/nvcc/kernels.size.fatbin --target RTX4090,b200").succeeds();
     gpus.prints("sm_89, assuming").prints("sm_100 cubin  runs");
     here.kpk("check ops.kpk --target h10").fails(2, "or a GPU such as");
-    here.kpk("check ops.kpk --target gone.json").fails(1, "cannot read devices from gone.json");
+    here.kpk("check ops.kpk --target gone.json").fails(1, "cannot read gone.json");
     here.kpk("check ops.kpk --this-machine").fails(1, "this machine has no device");
     for (text, cause) in [("{\"devices\": []}", "lists no device"), ("{\"devices\": [{}]}", "`profile`")] {
         here.write("bad.json", text);

@@ -50,10 +50,13 @@ fn the_list_shows_what_fits_and_why_the_rest_does_not() {
 #[test]
 fn a_host_runs_only_once_it_is_fused() {
     let sandbox = sandbox();
-    sandbox.kpk("micro shim add.kpk --where step==2 --as add -o shim.h").succeeds().notes("for add-2");
+    sandbox
+        .kpk("micro shim add.kpk --where step==2 --as add -o kernpak/shim.h")
+        .succeeds()
+        .notes("for add-2");
     sandbox.write(
         "host.comp",
-        "#version 450\n#extension GL_GOOGLE_include_directive : require\n#include \"shim.h\"
+        "#version 450\n#extension GL_GOOGLE_include_directive : require\n#include \"kernpak/shim.h\"
         layout(local_size_x = add_subgroup_size) in; layout(binding = 0) buffer X { float x[]; };
         void main() { add_t_type t; t.x[0] = x[add_lane]; add(t); add(t); x[add_lane] = t.x[0]; }",
     );

@@ -92,6 +92,17 @@ impl Sandbox {
         Self::outcome(line, &mut self.command(line))
     }
 
+    /// Runs `line` in a shell that has run `setup`.
+    pub fn kpk_after(&self, setup: &str, line: &str) -> Outcome {
+        let (kpk, mut shell) = (self.command(line), Command::new("sh"));
+        shell
+            .args(["-c", &format!("{setup}; exec \"$@\""), "sh"])
+            .arg(kpk.get_program())
+            .args(kpk.get_args());
+        shell.envs(kpk.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        Self::outcome(line, shell.current_dir(self.folder.path()))
+    }
+
     /// Runs what [`command`](Self::command) gave for `line`.
     pub fn outcome(line: &str, command: &mut Command) -> Outcome {
         let output = command.output().expect("kpk starts");

@@ -14,6 +14,9 @@
  * Options   Start a struct that you fill in with KPK_INIT, which gives each member its default.
  * Threads   Any number of threads may use a handle that is passed as const. A call that takes one
  *           without const needs it to itself.
+ * Growth    Later releases only add: functions, values in an enum, and members at the end of a struct
+ *           that has a struct_size. Other structs never change. Names that start with kpk_ or KPK_ are
+ *           reserved, and those with kpk_private_ are not for you to use.
  * Trust     Reading a package runs nothing. Code that you load or build is as trusted as a shared library.
  */
 #ifndef KERNPAK_H
@@ -39,13 +42,13 @@
 /* kpk_open_options options = KPK_INIT(kpk_open_options); */
 #ifdef __cplusplus
 extern "C++" {
-template <class T> inline T kpk_initial() {
+template <class T> inline T kpk_private_init() {
     T value = T();
     value.struct_size = sizeof value;
     return value;
 }
 }
-#define KPK_INIT(type) kpk_initial<type>()
+#define KPK_INIT(type) kpk_private_init<type>()
 extern "C" {
 #else
 #define KPK_INIT(type) {.struct_size = sizeof(type)}

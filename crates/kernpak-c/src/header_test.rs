@@ -1,6 +1,7 @@
 //! Holds `kernpak.h` against this crate. The C compiler gets the header, then each function, constant and
 //! struct as Rust has it, and refuses any that differ. `tests/` checks that the header declares no others.
 
+use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -129,16 +130,10 @@ fn complaints(assertions: &str) -> String {
     if output.status.success() { String::new() } else { String::from_utf8_lossy(&output.stderr).into() }
 }
 
-#[test]
-fn the_header_agrees_with_the_library() {
+/// Each function, constant and struct as Rust has it.
+fn assertions() -> String {
     use crate::error::Error;
-    let version = [
-        ("MAJOR", env!("CARGO_PKG_VERSION_MAJOR")),
-        ("MINOR", env!("CARGO_PKG_VERSION_MINOR")),
-        ("PATCH", env!("CARGO_PKG_VERSION_PATCH")),
-    ];
-    let assertions = [
-        version.map(|(part, number)| require(&format!("KPK_VERSION_{part} == {number}"))).concat(),
+    [
         abi::CONSTANTS.iter().map(|(name, value)| require(&format!("{name} == {value}"))).collect(),
         abi::assertions(),
         api::assertions(),
@@ -159,7 +154,18 @@ fn the_header_agrees_with_the_library() {
         plain!(kpk_error_message(Option<&Error>) -> abi::Text),
         plain!(kpk_error_driver_code(Option<&Error>) -> i32),
     ]
-    .concat();
+    .concat()
+}
+
+#[test]
+fn the_header_agrees_with_the_library() {
+    let version = [
+        ("MAJOR", env!("CARGO_PKG_VERSION_MAJOR")),
+        ("MINOR", env!("CARGO_PKG_VERSION_MINOR")),
+        ("PATCH", env!("CARGO_PKG_VERSION_PATCH")),
+    ];
+    let version = version.map(|(part, number)| require(&format!("KPK_VERSION_{part} == {number}")));
+    let assertions = version.concat() + &assertions();
     assert_eq!(complaints(&assertions), "");
 
     // Each function, constant and struct that the header has was among them.
@@ -177,6 +183,24 @@ fn the_header_agrees_with_the_library() {
             assert!(is_checked, "the library lacks {name}");
         }
     }
+}
+
+/// The header and the library could change together, and break every program that was built before.
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn the_interface_is_the_recorded_one() {
+    let condition = |assertion: &str| {
+        let condition = assertion.split('"').nth(1).unwrap();
+        let types = condition.strip_prefix("__builtin_types_compatible_p(__typeof__(");
+        types.map_or(condition.into(), |types| types[..types.len() - 1].replacen("), ", ": ", 1))
+    };
+    let found: BTreeSet<String> = assertions().lines().map(condition).collect();
+    let recorded = include_str!("../interface.txt").lines().filter(|line| !line.starts_with('#'));
+    let recorded: BTreeSet<_> = recorded.map(String::from).collect();
+    let lines = |these: &BTreeSet<_>, those| these.difference(those).cloned().collect::<Vec<_>>().join("\n");
+    let (lost, new) = (lines(&recorded, &found), lines(&found, &recorded));
+    assert!(lost.is_empty(), "programs that were built before need these:\n{lost}");
+    assert!(new.is_empty(), "add these to interface.txt:\n{new}");
 }
 
 #[test]

@@ -40,8 +40,7 @@ const DEFAULT_VULKAN: Version = Version::new(1, 2);
 const OLDEST_DEFAULT_SM: u32 = 75;
 
 /// The header that declares specialization constants for CUDA: the name that includes it, and its text.
-const CONSTANT_HEADER: (&str, &str) =
-    ("kernpak/constant.cuh", include_str!("../../../../include/kernpak/constant.cuh"));
+const CONSTANT_HEADER: (&str, &str) = ("kernpak/constant.cuh", include_str!("constant.cuh"));
 
 /// The name that includes a shim.
 const SHIM_HEADER: &str = "kernpak/micro.h";

@@ -27,6 +27,7 @@ __all__ = [
     "devices",
     "evaluate",
     "fold",
+    "kpk",
     "pack",
 ]
 
@@ -259,4 +260,5 @@ class Global:
     def write(self, data: bytes, offset: int = 0) -> None: ...
 
 def evaluate(expression: str, names: dict[str, _Number] | None = None) -> _Number: ...
+def kpk(words: Sequence[str]) -> int: ...
 def fold(expression: str, name: Callable[[str], Any], apply: Callable[[str, list[Any]], Any]) -> Any: ...

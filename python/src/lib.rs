@@ -4,6 +4,7 @@
 mod array;
 mod batch;
 mod call;
+mod command;
 mod device;
 mod error;
 mod expression;
@@ -27,6 +28,7 @@ mod _native {
     use super::{
         array::Array,
         batch::{Batch, Step},
+        command::kpk,
         device::{Device, DeviceInfo, devices},
         expression::{evaluate, fold},
         kernel::Kernel,

@@ -11,6 +11,7 @@ mod cache;
 mod cases;
 mod check;
 mod comparison;
+mod completions;
 mod cuda_samples;
 mod families;
 mod fleet;

@@ -24,6 +24,7 @@ class _Overview:
 
 class Module:
     __doc__ = _Overview()
+    __module__ = "kernpak"
 
     def __init__(self, package: Package, device: DeviceLike | None = None) -> None:
         # Dunder names leave every other name free for a kernel.

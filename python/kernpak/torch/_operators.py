@@ -17,7 +17,7 @@ _DEFINED: list[Any] = []
 
 
 def register(
-    package: Module | PathLike, namespace: str | None = None, kernels: Iterable[str] | None = None
+    package: Module | PathLike, namespace: str | None = None, *, kernels: Iterable[str] | None = None
 ) -> Any:
     """Defines `torch.ops.NAMESPACE.KERNEL` for each kernel, or for those named, and returns that namespace.
 

@@ -4,12 +4,12 @@ with kernpak.triton.record("ops.kpk", targets=["sm_80", "sm_90"], manifest="ops.
     matmul(a, b)
 """
 
-import re
+import re as _re
 
-import triton
+import triton as _triton
 
-if tuple(map(int, re.findall(r"\d+", triton.__version__)[:2])) < (3, 6):
-    raise ImportError(f"kernpak.triton needs Triton 3.6 or later, and this is {triton.__version__}")
+if tuple(map(int, _re.findall(r"\d+", _triton.__version__)[:2])) < (3, 6):
+    raise ImportError(f"kernpak.triton needs Triton 3.6 or later, and this is {_triton.__version__}")
 
 from ._declare import Tensor
 from ._errors import RecordingError, RecordingWarning

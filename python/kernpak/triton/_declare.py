@@ -47,6 +47,7 @@ class Tensor:
         self,
         dtype: str,
         shape: Sequence[int] | None = None,
+        *,
         strides: Sequence[int] | None = None,
         offset: int = 0,
     ) -> None:

@@ -32,6 +32,7 @@ class Recording:
     skeleton: Path | None
 
     def __init__(self, collector: Collector, capabilities: set[int]) -> None:
+        """Only `record` makes one."""
         self._collector: Collector | None = collector
         self._capabilities = capabilities
         self.warnings, self.skeleton = [], None

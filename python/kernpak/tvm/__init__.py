@@ -3,11 +3,11 @@
 kernpak.tvm.pack(softmax, "ops.kpk", targets=["sm_90", "vulkan1.2"])
 """
 
-import tvm
+import tvm as _tvm
 
 # TIR's classes and passes change with each release.
-if not tvm.__version__.startswith("0.27."):
-    raise ImportError(f"kernpak.tvm needs Apache TVM 0.27, and this is {tvm.__version__}")
+if not _tvm.__version__.startswith("0.27."):
+    raise ImportError(f"kernpak.tvm needs Apache TVM 0.27, and this is {_tvm.__version__}")
 
 from ._errors import TirError
 from ._pack import pack

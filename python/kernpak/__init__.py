@@ -39,7 +39,22 @@ from ._native import (
     evaluate,
     pack,
 )
-from ._protocols import ArrayLike, StreamLike
+
+# Importing `typing` would take most of the time that this import and the start of `kpk` need.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._protocols import ArrayLike, StreamLike
+else:
+
+    def __getattr__(name):
+        if name not in ("ArrayLike", "StreamLike"):
+            raise AttributeError(f"module 'kernpak' has no attribute {name!r}")
+        from . import _protocols
+
+        return getattr(_protocols, name)
+
+
+del TYPE_CHECKING
 
 __all__ = [
     "DEFAULT",

@@ -1,10 +1,15 @@
 """A loaded package, whose kernels are its attributes."""
 
-from collections.abc import Iterator
+from __future__ import annotations
 
 from ._errors import NoKernelError
 from ._native import Array, Kernel, Loaded, Package
-from ._protocols import DeviceLike, PathLike
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ._protocols import DeviceLike, PathLike
 
 _MOST_LISTED = 40
 
@@ -16,7 +21,7 @@ class _NoAttributeError(NoKernelError, AttributeError):
 class _Overview:
     """A module's `__doc__`, made when `help` asks, since that reads the kernels' records."""
 
-    def __get__(self, module: "Module | None", owner: type) -> str:
+    def __get__(self, module: Module | None, owner: type) -> str:
         if module is None:
             return "A package's kernels, as attributes and by name: `ops.saxpy` or `ops['saxpy']`."
         return "\n".join(_signatures(module))

@@ -74,8 +74,9 @@ def test_ctrl_c_ends_it_at_once_unless_that_is_ignored(ops_folder, tmp_path, han
     assert process.returncode == status
 
 
-def test_it_imports_no_other_package():
+def test_it_imports_no_other_package_and_not_typing():
     command = [sys.executable, "-X", "importtime", *MODULE[1:], "--version"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     names = [line.split("|")[-1].strip().split(".")[0] for line in lines]
     assert set(names[names.index("site") + 1 :]) - sys.stdlib_module_names == {"kernpak"}
+    assert "typing" not in names[names.index("site") + 1 :]

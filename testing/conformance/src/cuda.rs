@@ -10,13 +10,20 @@ use libloading::Library;
 /// A context, stream, event or graph.
 pub type Handle = *mut c_void;
 
+static DRIVER: LazyLock<Library> = LazyLock::new(|| {
+    let system = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+    let name = std::env::var_os("KERNPAK_CUDA_LIBRARY").unwrap_or(system.into());
+    // SAFETY: it is the driver that kernpak has loaded.
+    unsafe { Library::new(name) }.expect("a CUDA driver")
+});
+
+/// Whether the driver exports that call. The fake one exports none of these.
+pub fn exports(name: &str) -> bool {
+    // SAFETY: the symbol is not used.
+    unsafe { DRIVER.get::<*const c_void>(name) }.is_ok()
+}
+
 fn symbol<F: Copy>(name: &str) -> F {
-    static DRIVER: LazyLock<Library> = LazyLock::new(|| {
-        let system = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
-        let name = std::env::var_os("KERNPAK_CUDA_LIBRARY").unwrap_or(system.into());
-        // SAFETY: it is the driver that kernpak has loaded.
-        unsafe { Library::new(name) }.expect("a CUDA driver")
-    });
     // SAFETY: `calls!` gives each symbol the type that cuda.h does, and the library stays open.
     *unsafe { DRIVER.get(name) }.unwrap_or_else(|error| panic!("the driver lacks {name}: {error}"))
 }
@@ -48,6 +55,7 @@ calls! {
 
     cuMemAlloc_v2(address: *mut u64, bytes: usize);
     cuMemFree_v2(address: u64);
+    cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemHostAlloc(pointer: *mut *mut c_void, bytes: usize, flags: c_uint);
     cuMemFreeHost(pointer: *mut c_void);
     cuMemsetD32Async(address: u64, value: c_uint, count: usize, stream: Handle);

@@ -25,6 +25,13 @@ pub fn suite() -> &'static Package {
     SUITE.as_ref().unwrap_or_else(|error| panic!("cannot pack the kernels from this folder: {error}"))
 }
 
+/// The kernels that every back end has, and the function `chain` of them.
+pub fn with_chain() -> Outcome<Package> {
+    let read = |name| std::fs::read_to_string(Path::new(FOLDER).join(name));
+    let texts = read("portable.toml").and_then(|kernels| Ok(kernels + &read("chain.toml")?));
+    pack(&texts.map_err(|error| format!("cannot read `{FOLDER}` in this folder: {error}"))?)
+}
+
 /// Packs a manifest whose files are in `kernels/`.
 pub fn pack(manifest: &str) -> Outcome<Package> {
     Ok(Packer::new()

@@ -6,12 +6,13 @@ mod devices;
 mod kernels;
 pub mod level_zero;
 pub mod process;
+pub mod soak;
 pub mod vulkan;
 
 pub use devices::{
     Needs, PUSH_DESCRIPTORS, another, another_without, has, is_required, on_each_device, skip, take_turn,
 };
-pub use kernels::{SLOW, kernel, load, pack, stepped, suite};
+pub use kernels::{SLOW, kernel, load, pack, stepped, suite, with_chain};
 
 /// What a test's body gives.
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;

@@ -85,6 +85,11 @@ controls! {
 
     /// Makes the `nth` call of that name from now, counting from 1, return `code` and do nothing.
     pub fn fail(call: &'a str, nth: usize, code: Code) { driver.script.plan(call, nth, Surprise::Fail(code)) }
+    /// Like [`fail`](Self::fail), and from then on the `lasting` calls return `code` too. A call that releases
+    /// something still does. `ILLEGAL_ADDRESS` loses the device, so no work is pending after it.
+    pub fn inject(call: &'a str, nth: usize, code: Code, lasting: Vec<String>) {
+        driver.script.plan(call, nth, Surprise::Inject(code, lasting))
+    }
     /// Has another thread begin a global capture of `stream` just before the next call of that name.
     pub fn begin_capture_before(call: &'a str, stream: u64) { driver.script.plan(call, 1, Surprise::Capture(stream)) }
     /// Makes later lookups of that call find nothing.

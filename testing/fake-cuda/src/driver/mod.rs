@@ -22,7 +22,7 @@ pub(crate) use launch::LaunchConfig;
 pub(crate) use link::LogBuffer;
 pub(crate) use node::{CopyNode, FillNode, KernelNode};
 
-use crate::code::{Answer, Code, DEINITIALIZED, INVALID_HANDLE, NOT_INITIALIZED};
+use crate::code::{Answer, Code, DEINITIALIZED, ILLEGAL_ADDRESS, INVALID_HANDLE, NOT_INITIALIZED};
 use crate::{Alive, Call, CaptureMode, Compilation, Config, Launch, TensorMap};
 
 static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(Mutex::default);
@@ -101,6 +101,8 @@ pub(crate) struct Log {
 pub(crate) struct Script {
     /// Each with its call's name, and how many of those are still to come.
     surprises: Vec<(String, usize, Surprise)>,
+    /// The calls that go on failing after an injected fault, and how.
+    lasting: HashMap<String, Code>,
     pub hidden: HashSet<String>,
     pub refused: HashMap<String, String>,
     pub info: String,
@@ -111,6 +113,8 @@ pub(crate) struct Script {
 
 pub(crate) enum Surprise {
     Fail(Code),
+    /// With the calls that it lasts for.
+    Inject(Code, Vec<String>),
     Capture(u64),
 }
 
@@ -128,6 +132,10 @@ impl Script {
     }
 }
 
+fn is_release(call: &str) -> bool {
+    ["Destroy", "Free", "Release", "Unload", "Pop"].iter().any(|verb| call.contains(verb))
+}
+
 impl Driver {
     pub fn new(config: Config) -> Self {
         Self { config, ..Self::default() }
@@ -140,27 +148,44 @@ impl Driver {
         work: impl FnOnce(&mut Self) -> Answer,
     ) -> Code {
         self.call = Some(name);
-        let code = self.admit(name).and_then(|()| work(self)).err().unwrap_or(0);
+        let code = match self.admit(name) {
+            Ok(None) => work(self).err().unwrap_or(0),
+            Ok(Some(injected)) if is_release(name) => work(self).err().unwrap_or(injected),
+            Ok(Some(code)) | Err(code) => code,
+        };
         self.call = None;
         self.log.calls.push(Call { name: name.into(), args, code });
         code
     }
 
-    fn admit(&mut self, name: &str) -> Answer {
+    /// Gives the code of an injected fault, or fails if the call is to do nothing.
+    fn admit(&mut self, name: &str) -> Answer<Option<Code>> {
         if IN_DESTRUCTOR.get() {
             self.violate("called from a user object's destructor");
         }
+        let (mut injected, mut scripted) = (self.script.lasting.get(name).copied(), Ok(()));
         for surprise in self.script.due(name) {
             match surprise {
-                Surprise::Fail(code) => return Err(code),
+                Surprise::Fail(code) => scripted = Err(code),
+                Surprise::Inject(code, lasting) => {
+                    injected = Some(code);
+                    self.script.lasting.extend(lasting.into_iter().map(|call| (call, code)));
+                    if code == ILLEGAL_ADDRESS {
+                        self.complete_all();
+                    }
+                }
                 Surprise::Capture(stream) => self.begin_capture(stream, CaptureMode::Global, None),
             }
         }
+        if injected.is_some() {
+            return Ok(injected);
+        }
+        scripted?;
         match name {
-            "cuGetErrorName" | "cuGetErrorString" | "cuDriverGetVersion" => Ok(()),
+            "cuGetErrorName" | "cuGetErrorString" | "cuDriverGetVersion" => Ok(None),
             _ if self.shut_down => Err(DEINITIALIZED),
             _ if !self.initialized && name != "cuInit" => Err(NOT_INITIALIZED),
-            _ => Ok(()),
+            _ => Ok(None),
         }
     }
 

@@ -167,7 +167,8 @@ impl Sequence {
         let queue = guard.queue()?;
         let retained =
             self.resources().try_for_each(|(resource, _)| queue.retain_in_capture(resource.keep.clone()));
-        let captured = retained.and_then(|()| self.commands().try_for_each(|command| command.enqueue(queue)));
+        let captured =
+            retained.and_then(|()| commands(&self.entries).try_for_each(|command| command.enqueue(queue)));
         drop(guard);
         self.give_up_scratch();
         captured
@@ -177,10 +178,6 @@ impl Sequence {
         self.lacks_scratch |= self.scratch.take().is_some();
     }
 
-    fn commands(&self) -> impl Iterator<Item = &Command> {
-        commands(&self.entries)
-    }
-
     /// Makes the commands ready to be enqueued.
     fn settle(&mut self) -> Result<()> {
         if self.lacks_scratch {
@@ -188,7 +185,7 @@ impl Sequence {
         }
         if self.change == Change::Structure {
             let mut functions: Vec<Arc<dyn Function>> = Vec::new();
-            for command in self.commands() {
+            for command in commands(&self.entries) {
                 match command {
                     Command::Launch(function, _)
                         if !functions.last().is_some_and(|last| Arc::ptr_eq(last, function)) =>
@@ -249,7 +246,7 @@ impl Sequence {
         if pieces > 1 || self.recorded.is_none() && (record == Record::AtOnce || self.steady >= self.patience)
         {
             self.recorded = None;
-            if self.commands().nth(usize::from(record == Record::WhenSteady)).is_some() {
+            if commands(&self.entries).nth(usize::from(record == Record::WhenSteady)).is_some() {
                 let code = self.code.as_ref().map(|code| code.keep.clone());
                 self.recorded = Recorded::new(&self.device, &self.entries, pieces, code)?;
             }

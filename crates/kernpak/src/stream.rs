@@ -12,6 +12,9 @@ use crate::{Buffer, Device, Error, Result};
 ///
 /// Different streams run side by side, except where they use one buffer and either writes it: then
 /// the later call waits on the device for the earlier. Dropping a stream lets its work finish.
+///
+/// If a driver refuses to take a Vulkan stream's work, that work is lost. The stream then gives that error
+/// for good, and so does each use of a buffer that the work was to write. Other streams and buffers go on.
 pub struct Stream {
     pub(crate) device: Device,
     pub(crate) lane: Arc<Lane>,

@@ -108,10 +108,15 @@ impl Buffer {
         let tracker = self.device().tracker();
         self.device().with_idle_lane(|lane| {
             let used = Use { usage: &self.resource.usage, writes };
-            let mut guard = tracker.stamp(lane.lock(), [used].into_iter())?;
-            work(guard.queue()?, self.span)?;
-            lane.retire(guard.sequence());
-            Ok(())
+            let mut guard = lane.lock();
+            if guard.queue.is_none() {
+                guard.attach(tracker.driver.create_queue()?);
+            }
+            let done = tracker.stamp(guard, [used].into_iter()).and_then(|mut guard| {
+                work(guard.queue()?, self.span).map(|()| lane.retire(guard.sequence()))
+            });
+            // Its queue might fail for ever, and with that every later transfer.
+            done.inspect_err(|_| lane.lock().abandon_queue())
         })?;
         tracker.collect();
         Ok(())

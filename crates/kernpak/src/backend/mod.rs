@@ -263,6 +263,12 @@ pub(crate) struct TensorMapRequest<'a> {
     pub map: &'a TensorMap,
 }
 
+/// Makes a call that must come before a release, and says whether it succeeded. A wait can fail for lack of
+/// memory while the work goes on. If it keeps failing the device is lost, and nothing is running on it.
+pub(crate) fn insist(mut call: impl FnMut() -> Result<()>) -> bool {
+    (0..3).any(|_| call().is_ok())
+}
+
 /// A back end's own type behind one of its trait objects.
 #[inline]
 fn downcast<T: Any>(object: &dyn Any) -> Result<&T> {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::lock::{Guard, Lock};
+use super::pool::Loss;
 use super::usage::Stamp;
 use crate::backend::{Marker, Queue};
 use crate::launch::Frame;
@@ -30,6 +31,8 @@ pub(crate) struct LaneState {
     pub frame: Frame,
     /// Lives as long as the graph, if any, that was being captured when the stream was dropped.
     pub(super) last_graph: Weak<()>,
+    /// A lane that has one is never given out again, since stamps that name it must keep their meaning.
+    pub(super) loss: Option<Loss>,
     /// The number of the latest work.
     sequence: u64,
     /// Markers not known to be reached, oldest first, each with the last work that it covers.
@@ -134,6 +137,11 @@ impl LaneGuard<'_> {
 
     pub fn is_idle(&self) -> bool {
         self.lane.has_retired(self.sequence)
+    }
+
+    /// The last work that is known to have been submitted.
+    pub(super) fn marked(&self) -> u64 {
+        self.markers.back().map_or(0, |(covered, _)| *covered).max(self.lane.retired.load(Ordering::Acquire))
     }
 
     /// The earliest marker that covers `sequence`, with all that it covers. There is none if one

@@ -11,6 +11,7 @@
 mod deferred;
 mod lane;
 mod lock;
+mod pool;
 mod resource;
 mod tracker;
 mod usage;

@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use super::deferred::Deferred;
 use super::lane::captured;
-use super::usage::{MOST_LANES, Stamp};
+use super::usage::Stamp;
 use super::{Lane, LaneGuard, Usage};
-use crate::backend::{Driver, Keep, Queue};
+use crate::backend::{Driver, Keep, insist};
 use crate::{Error, Result, lock};
 
 /// A resource that some work is about to use.
@@ -19,9 +19,9 @@ pub(crate) struct Use<'a> {
 pub(crate) struct Tracker {
     deferred: Deferred,
     /// Lane `n` is at position `n - 1`.
-    lanes: Mutex<Vec<Arc<Lane>>>,
+    pub(super) lanes: Mutex<Vec<Arc<Lane>>>,
     /// Lanes whose stream is gone.
-    closed: Mutex<Vec<Arc<Lane>>>,
+    pub(super) closed: Mutex<Vec<Arc<Lane>>>,
     handover: Mutex<()>,
     pub driver: Box<dyn Driver>,
 }
@@ -30,60 +30,6 @@ impl Tracker {
     pub fn new(driver: Box<dyn Driver>) -> Self {
         let (deferred, lanes, closed, handover) = Default::default();
         Self { deferred, lanes, closed, handover, driver }
-    }
-
-    /// A lane for the queue that `create` makes, which is not called unless there is one.
-    pub fn open_lane(&self, create: impl FnOnce() -> Result<Box<dyn Queue>>) -> Result<Arc<Lane>> {
-        let lane = self.free_lane()?;
-        match create() {
-            Ok(queue) => {
-                let mut guard = lane.lock();
-                (guard.places_barriers, guard.queue) = (queue.places_barriers(), Some(queue));
-            }
-            Err(error) => {
-                lock(&self.closed).push(lane);
-                return Err(error);
-            }
-        }
-        Ok(lane)
-    }
-
-    fn free_lane(&self) -> Result<Arc<Lane>> {
-        let mut closed = std::mem::take(&mut *lock(&self.closed));
-        let is_idle =
-            |lane: &Arc<Lane>| lane.try_lock().is_some_and(|mut lane| lane.poll().is_ok() && lane.is_idle());
-        let idle = closed.iter().position(is_idle).map(|index| closed.swap_remove(index));
-        lock(&self.closed).append(&mut closed);
-        if let Some(lane) = idle {
-            return Ok(lane);
-        }
-        let mut lanes = lock(&self.lanes);
-        if lanes.len() == MOST_LANES {
-            return Err(Error::unsupported(format!("a device can have at most {MOST_LANES} streams")));
-        }
-        let lane = Arc::new(Lane::new(lanes.len() as u16 + 1));
-        lanes.push(Arc::clone(&lane));
-        Ok(lane)
-    }
-
-    /// Submits the lane's work and lets go of its queue, leaving a marker to wait on.
-    pub fn close_lane(&self, lane: &Arc<Lane>) {
-        let mut guard = lane.lock();
-        if !guard.is_idle() {
-            // Without a marker, only a wait for the whole device retires this work.
-            let sequence = guard.sequence();
-            if let Ok(None) = guard.marker(sequence) {
-                let token = Arc::new(());
-                guard.last_graph = Arc::downgrade(&token);
-                let _ = guard.queue().and_then(|queue| queue.retain_in_capture(token));
-            }
-        }
-        guard.may_capture = false;
-        let leftovers = (guard.queue.take(), guard.frame.scratch.take());
-        drop(guard);
-        drop(leftovers);
-        lock(&self.closed).push(Arc::clone(lane));
-        self.collect();
     }
 
     fn lane(&self, id: u16) -> Arc<Lane> {
@@ -126,6 +72,13 @@ impl Tracker {
         let _handover = lock(&self.handover);
         let mut guard = lane.lock();
         for used @ Use { usage, writes } in uses {
+            let written = || usage.written.get().filter(|written| written.lane() != lane.id);
+            if let Some(written) = written()
+                && let Some(loss) = &self.lane(written.lane()).lock().loss
+                && written.sequence() >= loss.first
+            {
+                return Err(loss.error());
+            }
             for (cell, held) in conflicts(used) {
                 let other = self.lane(held.lane());
                 let mut other = other.lock();
@@ -143,7 +96,7 @@ impl Tracker {
                     cell.set(held, false);
                 }
             }
-            if let Some(written) = usage.written.get().filter(|written| written.lane() != lane.id) {
+            if let Some(written) = written() {
                 self.order(&mut guard, &mut self.lane(written.lane()).lock(), written.sequence())?;
             }
             usage.grant(guard.next_stamp(), writes);
@@ -163,6 +116,7 @@ impl Tracker {
 
     /// Waits for the work of a lane that has no marker after it, which takes the whole device.
     fn finish_unmarked(&self, lane: &LaneGuard<'_>) -> Result<()> {
+        crate::backend::cuda::release_graph_resources();
         if lane.queue.is_some() || lane.last_graph.strong_count() > 0 {
             return Err(unordered_capture());
         }
@@ -262,6 +216,10 @@ impl Tracker {
         for lane in lanes {
             let mut guard = lane.lock();
             guard.refuse_in_capture("wait for")?;
+            if let Some(loss) = guard.loss.as_mut().filter(|loss| !loss.is_reported) {
+                loss.is_reported = true;
+                return Err(loss.error());
+            }
             let sequence = guard.sequence();
             if !guard.finish(sequence)? {
                 self.finish_unmarked(&lane.lock())?;
@@ -290,8 +248,7 @@ impl Drop for Tracker {
             self.collect();
             std::mem::forget(std::mem::take(&mut self.deferred));
         } else if unfinished {
-            // If this fails too the device is lost, and nothing is running on it either.
-            let _ = self.driver.synchronize();
+            insist(|| self.driver.synchronize());
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Barrier;
 
 use kernpak::DType;
-use kernpak_conformance::{Needs, Outcome, SLOW, kernel, load, on_each_device, stepped, suite};
+use kernpak_conformance::{Needs, Outcome, SLOW, another, kernel, load, on_each_device, stepped, suite};
 
 const THREADS: u32 = 8;
 
@@ -92,6 +92,22 @@ fn threads_create_and_drop_everything_at_once() {
                     device.synchronize()?;
                 }
                 assert_eq!(download.wait()?.as_slice::<u32>(), vec![3 * number + round as u32; 64 + round]);
+            }
+            Ok(())
+        })
+    });
+}
+
+/// A stream shows its number, and a device keeps half a megabyte for each number that it has given out.
+#[test]
+fn streams_that_come_and_go_on_many_threads_take_each_others_places() {
+    on_each_device(Needs::BASELINE, |device| {
+        let device = another(device)?;
+        together(|_| {
+            for _ in 0..2000 {
+                let shown = format!("{:?}", device.stream()?);
+                let number: u32 = shown.split(['(', ' ']).nth(1).ok_or("no number")?.parse()?;
+                assert!(number <= 4 * THREADS, "{shown}");
             }
             Ok(())
         })

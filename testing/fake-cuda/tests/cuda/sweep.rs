@@ -66,7 +66,7 @@ fn any_call_can_fail_without_a_panic_a_misuse_or_a_leak() {
             // A switch to the context is part of the call that it is made for.
             let is_optional = OPTIONAL.contains(&&**name);
             let purpose = &**names[index..].iter().find(|name| !is_switch(name)).unwrap();
-            let is_release = !is_optional && RELEASES.contains(&purpose);
+            let is_release = RELEASES.contains(&&**name);
             violations.retain(|violation| !(is_release && violation.ends_with("the context is not empty")));
             let case = format!("call {nth} of {name}, for {purpose}");
             assert_eq!((violations, leaked), (vec![], is_release.into()), "{case}");
@@ -78,7 +78,7 @@ fn any_call_can_fail_without_a_panic_a_misuse_or_a_leak() {
                 // Events also tell when dropped things can go, which can be learned later.
                 None => assert!(
                     is_optional
-                        || is_release
+                        || RELEASES.contains(&purpose)
                         || OPTIONAL.contains(&purpose)
                         || purpose.starts_with("cuEvent"),
                     "{case}"

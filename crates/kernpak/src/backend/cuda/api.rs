@@ -26,6 +26,7 @@ impl Code {
     pub const NOT_FOUND: Self = Self(500);
     pub const NOT_READY: Self = Self(600);
     pub const COOPERATIVE_LAUNCH_TOO_LARGE: Self = Self(720);
+    pub const NOT_SUPPORTED: Self = Self(801);
 
     /// Whether the driver will never take the code: a bad image, source or symbol, or none for this GPU.
     pub fn refuses_code(self) -> bool {

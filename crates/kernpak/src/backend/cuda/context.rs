@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::api::{Api, Handle, call};
 use super::platform::CudaPlatform;
+use crate::backend::insist;
 use crate::{Result, lock};
 
 const RELAXED_CAPTURE: c_int = 2;
@@ -105,8 +106,9 @@ impl Context {
 
     /// Releases something. Nothing can be done about a failure, which is usual once the driver has
     /// shut down at the process's exit.
-    pub fn release(&self, work: impl FnOnce(&Api) -> Result<()>) {
-        let _ = self.beside_capture(work);
+    pub fn release(&self, work: impl Fn(&Api) -> Result<()>) {
+        // The switch to the context can be made again, but not the release.
+        insist(|| self.beside_capture(|api| Ok(work(api))).map(drop));
     }
 }
 

@@ -41,7 +41,7 @@ use super::raw_code::not_cuda;
 pub use super::raw_code::{kernel_from_raw, program_from_raw, raw_function, raw_module};
 use crate::backend::{Keep, Memory, Ownership, Platform, Span, downcast};
 use crate::layout::Layout;
-use crate::{Buffer, Device, Error, Event, OpenOptions, Result, Stream};
+use crate::{Buffer, Device, DeviceInfo, Error, Event, OpenOptions, Result, Stream};
 
 const STREAM_PER_THREAD: usize = 2;
 
@@ -74,10 +74,9 @@ pub unsafe fn device_from_raw(
         call!(api, cuCtxGetDevice(&mut device))?;
         call!(api, cuDevicePrimaryCtxGetState(device, &mut flags, &mut primary_is_active))
     })?;
-    let info = platform
-        .devices()?
-        .into_iter()
-        .find(|info| platform.device(info.index).is_ok_and(|found| found == device));
+    let is_its =
+        |info: DeviceInfo| platform.device(info.index).map(|found| (found == device).then_some(info));
+    let info = platform.devices()?.into_iter().find_map(|info| is_its(info).transpose()).transpose()?;
     let info = info.ok_or_else(|| Error::invalid("the context's device is not among the driver's"))?;
     // `Device::open` may come to share this device, so a primary context gets a reference of our own.
     let primary = (primary_is_active != 0).then(|| Context::primary(&platform, device)).transpose()?;

@@ -7,7 +7,7 @@ use kernpak_package::plan::Routine;
 use kernpak_package::{Entry, Place, Slot, Type};
 
 use super::api::{Api, Code, Handle, call, function_attribute, raw_call};
-use crate::Result;
+use crate::{Error, Result};
 
 /// A launch takes no more than this many bytes of parameters.
 const MOST_PARAMETERS: usize = 32 << 10;
@@ -50,8 +50,18 @@ pub(super) unsafe fn function(api: &Api, function: Handle) -> Result<Routine> {
             entry.name = CStr::from_ptr(name).to_string_lossy().into();
         }
         entry.max_threads = Some(attribute(api, function, function_attribute::MAX_THREADS)?);
-        let cluster =
-            function_attribute::REQUIRED_CLUSTER.map(|axis| attribute(api, function, axis).unwrap_or(0));
+        let mut cluster = [0; 3];
+        for (size, axis) in cluster.iter_mut().zip(function_attribute::REQUIRED_CLUSTER) {
+            *size = match attribute(api, function, axis) {
+                // A device with no clusters need not know the attribute.
+                Err(Error::Driver { code, .. })
+                    if matches!(Code(code.value), Code::INVALID_VALUE | Code::NOT_SUPPORTED) =>
+                {
+                    0
+                }
+                size => size?,
+            };
+        }
         entry.cluster = (cluster[0] > 0).then(|| cluster.map(|size| size.max(1)));
         let slots = api.cuFuncGetParamInfo.is_present().then(|| slots(api, function)).transpose()?;
         Ok(Routine { entry, slots, aliases: Vec::new() })

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::api::{Code, Handle, call, raw_call};
 use super::context::{Context, Side};
 use super::types::*;
-use crate::backend::{Marker, Ownership, Wait, downcast};
+use crate::backend::{Marker, Ownership, Wait, downcast, insist};
 use crate::{Result, lock};
 
 const EVENTS_IN_A_POOL: u32 = 64;
@@ -115,8 +115,9 @@ impl Drop for ZeEvent {
                 lock(&self.context.events).free.push(self.slot);
             }
             Some(Ownership::Owned) => {
+                insist(|| self.wait());
                 // SAFETY: we own it, and whatever signals it is done with it.
-                _ = self.wait().and_then(|()| unsafe { call!(api, zeEventDestroy(event)) })
+                _ = unsafe { call!(api, zeEventDestroy(event)) }
             }
             _ => {}
         }

@@ -120,16 +120,23 @@ impl ZePlatform {
         if let Some(root) = self.devices.iter().find(|root| root.device == device) {
             return Ok(root.clone());
         }
-        let is_parent = |root: &&Hardware| {
+        let mut problem = Error::invalid("the device is not among the loader's");
+        for root in &self.devices {
             // SAFETY: `list` gives room for `count` items.
-            list(|count, items| unsafe { call!(self.api, zeDeviceGetSubDevices(root.device, count, items)) })
-                .is_ok_and(|parts| parts.contains(&device))
-        };
-        let root = self.devices.iter().find(is_parent);
-        let root = root.ok_or_else(|| Error::invalid("the device is not among the loader's"))?;
-        let mut part = self.describe(root.driver, device)?;
-        part.info.index = root.info.index;
-        Ok(part)
+            match list(|count, items| unsafe {
+                call!(self.api, zeDeviceGetSubDevices(root.device, count, items))
+            }) {
+                Ok(parts) if parts.contains(&device) => {
+                    let mut part = self.describe(root.driver, device)?;
+                    part.info.index = root.info.index;
+                    return Ok(part);
+                }
+                Err(Error::Driver { code, .. }) if Code(code.value) == Code::ERROR_UNSUPPORTED_FEATURE => {}
+                Err(error) => problem = error,
+                Ok(_) => {}
+            }
+        }
+        Err(problem)
     }
 
     fn describe(&self, driver: Handle, device: Handle) -> Result<Hardware> {

@@ -14,7 +14,9 @@ use super::replay::Replay;
 use super::types::*;
 use crate::Result;
 use crate::backend::hazards::{Barrier, Hazards};
-use crate::backend::{Dispatch, Function, HostMemory, Marker, Queue, Recording, Span, Touch, Wait, downcast};
+use crate::backend::{
+    Dispatch, Function, HostMemory, Marker, Queue, Recording, Span, Touch, Wait, downcast, insist,
+};
 
 /// A device need not reach ordinary host memory, so transfers go through two pieces of this size in turn.
 const PIECE_BYTES: usize = 2 << 20;
@@ -28,17 +30,20 @@ pub(super) struct ZeQueue {
     pub list: Handle,
     owned: bool,
     hazards: Hazards,
-    /// The events that it has waited for since its last mark.
+    /// The events that it has waited for since its last mark, or whose timestamp it may have written.
     awaited: Awaited,
     /// Its marks that are not known to be reached, oldest first, each with the waits before it.
     marks: VecDeque<(Arc<ZeEvent>, Awaited)>,
     staging: Option<HostMemory>,
+    /// For the wait as it is dropped, when there may be no memory left for an event.
+    last: ZeEvent,
 }
 
 impl ZeQueue {
     pub fn create(context: &Arc<Context>) -> Result<Self> {
         let (ordinal, mut list) = (context.hardware.queue_group, Handle::NULL);
         let desc = QueueDesc { ordinal, mode: COMMAND_QUEUE_MODE_ASYNCHRONOUS, ..Default::default() };
+        let last = ZeEvent::new(context)?;
         // SAFETY: `list` is a valid place to write.
         unsafe {
             call!(
@@ -46,12 +51,21 @@ impl ZeQueue {
                 zeCommandListCreateImmediate(context.handle, context.hardware.device, &desc, &mut list)
             )
         }?;
-        Ok(Self::new(context, list, true))
+        Ok(Self::new(context, list, true, last))
     }
 
-    pub fn new(context: &Arc<Context>, list: Handle, owned: bool) -> Self {
+    pub fn new(context: &Arc<Context>, list: Handle, owned: bool, last: ZeEvent) -> Self {
         let (context, hazards) = (Arc::clone(context), Hazards::new());
-        Self { context, list, owned, hazards, awaited: Vec::new(), marks: VecDeque::new(), staging: None }
+        Self {
+            context,
+            list,
+            owned,
+            hazards,
+            awaited: Vec::new(),
+            marks: VecDeque::new(),
+            staging: None,
+            last,
+        }
     }
 
     /// Orders the next command, which uses `touched` or else anything, after those that it conflicts with.
@@ -91,23 +105,20 @@ impl ZeQueue {
             }?;
         }
         // After a timestamp, this also keeps later work from starting before it is taken.
-        self.commands().barrier(event)?;
+        let signalled = self.commands().barrier(event);
+        signalled.inspect_err(|_| self.awaited.push(Arc::clone(&marker) as _))?;
         self.hazards.clear();
         self.marks.push_back((Arc::clone(&marker), std::mem::take(&mut self.awaited)));
         Ok(marker)
     }
 
-    /// Runs `transfer` with the staging memory, and waits for all that it has enqueued.
+    /// Runs `transfer` with the staging memory.
     fn staged(&mut self, transfer: impl FnOnce(&mut Self, &mut HostMemory) -> Result<()>) -> Result<()> {
         let mut staging =
             self.staging.take().map_or_else(|| allocate_host(&self.context, 2 * PIECE_BYTES), Ok)?;
-        let outcome = transfer(self, &mut staging).inspect_err(|_| _ = self.finish());
+        let outcome = transfer(self, &mut staging);
         self.staging = Some(staging);
         outcome
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.signal(false)?.wait()
     }
 }
 
@@ -118,8 +129,10 @@ fn place(index: usize) -> (u64, usize) {
 
 impl Drop for ZeQueue {
     fn drop(&mut self) {
-        // A list and its events must outlive their work. If the wait fails, that work is not running.
-        let _ = self.finish();
+        // A list and its events must outlive their work.
+        if insist(|| self.commands().barrier(self.last.slot.event)) {
+            insist(|| self.last.wait());
+        }
         if self.owned {
             // SAFETY: we own it, and it is idle.
             let _ = unsafe { call!(self.context.api, zeCommandListDestroy(self.list)) };

@@ -90,7 +90,8 @@ pub fn raw_device(device: &Device) -> Result<RawDevice> {
 /// other stream has it. If borrowed, it outlives the result.
 pub unsafe fn stream_from_raw(device: &Device, list: *mut c_void, ownership: Ownership) -> Result<Stream> {
     let (context, list) = (context_of(device)?, non_null(list, "command list")?);
-    Stream::new(device, || Ok(Box::new(ZeQueue::new(context, list, ownership == Ownership::Owned))))
+    let is_owned = ownership == Ownership::Owned;
+    Stream::new(device, || Ok(Box::new(ZeQueue::new(context, list, is_owned, ZeEvent::new(context)?))))
 }
 
 /// The stream's immediate `ze_command_list_handle_t`, valid while the stream is. It is not an in-order list.

@@ -12,7 +12,7 @@ use super::kernel::ZeFunction;
 use super::list::List;
 use super::queue::ZeQueue;
 use super::types::*;
-use crate::backend::{Command, Marker, Recording, downcast};
+use crate::backend::{Command, Marker, Recording, downcast, insist};
 use crate::batch::Dependencies;
 use crate::{Result, lock};
 
@@ -132,6 +132,10 @@ impl Recorded {
         }
     }
 
+    fn finish(&self) {
+        insist(|| self.has_finished_within(u64::MAX).map(drop));
+    }
+
     /// Each wait is submitted after its signal, since the queue and the stream may share an engine.
     fn run(&mut self, stream: &mut ZeQueue) -> Result<()> {
         self.state = State::Spoiled;
@@ -145,7 +149,7 @@ impl Recorded {
         }?;
         // If the stream cannot wait for the list, the host must, or later work would overtake it.
         let waited = stream.commands().barrier_after(self.end.slot.event);
-        waited.inspect_err(|_| _ = self.has_finished_within(u64::MAX))?;
+        waited.inspect_err(|_| self.finish())?;
         self.state = State::Running(stream.signal(false)?);
         Ok(())
     }
@@ -153,9 +157,9 @@ impl Recorded {
 
 impl Drop for Recorded {
     fn drop(&mut self) {
-        // The stream has passed its end, so this wait is short. If it fails, the list is not running.
+        // The stream has passed its end, so this wait is short.
         if !matches!(self.state, State::Ready) {
-            let _ = self.has_finished_within(u64::MAX);
+            self.finish();
         }
         if self.list != Handle::NULL {
             // SAFETY: we own it, and it is idle.

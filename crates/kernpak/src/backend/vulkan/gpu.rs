@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use ash::prelude::VkResult;
 use ash::vk;
 use gpu_allocator::vulkan::Allocator;
 
@@ -11,6 +12,7 @@ use super::memory::RawBuffer;
 use super::platform::Instance;
 use super::profile::Physical;
 use super::{exit, failed};
+use crate::backend::insist;
 use crate::{Result, lock};
 
 pub(super) struct Gpu {
@@ -68,10 +70,23 @@ impl Gpu {
         self.instance.owned.store(true, Ordering::Relaxed);
     }
 
-    pub fn wait_idle(&self) -> Result<()> {
+    /// Makes a call that can fail, unless the driver can no longer be used.
+    #[inline]
+    pub fn call<T>(&self, name: &'static str, call: impl FnOnce(&ash::Device) -> VkResult<T>) -> Result<T> {
         exit::refuse_if_begun(crate::Backend::Vulkan)?;
+        call(&self.device).map_err(failed(name))
+    }
+
+    /// Destroys something, unless that is left to the operating system.
+    pub fn release(&self, destroy: impl FnOnce(&ash::Device)) {
+        if !exit::has_begun() {
+            destroy(&self.device);
+        }
+    }
+
+    pub fn wait_idle(&self) -> Result<()> {
         // SAFETY: the lock gives us the queue alone.
-        unsafe { self.device.queue_wait_idle(*lock(&self.queue)) }.map_err(failed("vkQueueWaitIdle"))
+        self.call("vkQueueWaitIdle", |device| unsafe { device.queue_wait_idle(*lock(&self.queue)) })
     }
 }
 
@@ -82,8 +97,7 @@ impl Drop for Gpu {
         }
         let timelines = std::mem::take(&mut *lock(&self.spare_timelines));
         if !timelines.is_empty() {
-            // If this fails the device is lost, and nothing is running on it.
-            let _ = self.wait_idle();
+            insist(|| self.wait_idle());
         }
         for timeline in timelines {
             // SAFETY: it is ours, and no submission is left that uses it.

@@ -9,8 +9,8 @@ use gpu_allocator::vulkan::{
 };
 use gpu_allocator::{AllocationError, AllocationSizes, MemoryLocation};
 
+use super::failed;
 use super::gpu::Gpu;
-use super::{exit, failed};
 use crate::backend::{HostMemory, Span};
 use crate::{Error, Result, lock};
 
@@ -28,7 +28,6 @@ pub(super) struct RawBuffer {
 
 impl RawBuffer {
     fn create(gpu: &Gpu, bytes: u64, location: MemoryLocation) -> Result<Self> {
-        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         let memory = if location == MemoryLocation::GpuOnly { "device" } else { "host-visible" };
         let out_of_memory = || Error::OutOfMemory { memory, bytes };
         if bytes > gpu.physical.max_allocation_bytes {
@@ -39,24 +38,31 @@ impl RawBuffer {
         if gpu.has_addresses {
             usage |= Usage::SHADER_DEVICE_ADDRESS;
         }
-        // SAFETY: the size is not zero, and the usage needs only what is enabled.
-        let handle = match unsafe {
-            gpu.device.create_buffer(&vk::BufferCreateInfo::default().size(bytes).usage(usage), None)
-        } {
-            Err(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY) => return Err(out_of_memory()),
-            result => result.map_err(failed("vkCreateBuffer"))?,
+        let explain = |error| match error {
+            Error::Driver { code, .. } if code.value == vk::Result::ERROR_OUT_OF_DEVICE_MEMORY.as_raw() => {
+                out_of_memory()
+            }
+            Error::Driver { code, .. } if code.value == vk::Result::ERROR_OUT_OF_HOST_MEMORY.as_raw() => {
+                Error::OutOfMemory { memory: "host", bytes }
+            }
+            other => other,
         };
+        let info = vk::BufferCreateInfo::default().size(bytes).usage(usage);
+        // SAFETY: the size is not zero, and the usage needs only what is enabled.
+        let handle = gpu
+            .call("vkCreateBuffer", |device| unsafe { device.create_buffer(&info, None) })
+            .map_err(explain)?;
         let mut buffer = Self { handle, allocation: None };
         let bound = match buffer.allocate(gpu, location) {
-            Ok(allocation) => {
-                // SAFETY: the memory meets the buffer's requirements, and is not bound to anything else.
-                unsafe { gpu.device.bind_buffer_memory(handle, allocation.memory(), allocation.offset()) }
-                    .map_err(failed("vkBindBufferMemory"))
-            }
+            // SAFETY: the memory meets the buffer's requirements, and is not bound to anything else.
+            Ok(allocation) => gpu.call("vkBindBufferMemory", |device| unsafe {
+                device.bind_buffer_memory(handle, allocation.memory(), allocation.offset())
+            }),
             Err(AllocationError::OutOfMemory) => Err(out_of_memory()),
-            Err(error) => {
-                Err(Error::unsupported(format!("cannot allocate {bytes} bytes of {memory} memory: {error}")))
-            }
+            Err(error) => Err(driver_error(&error).map_or_else(
+                || Error::unsupported(format!("cannot allocate {bytes} bytes of {memory} memory: {error}")),
+                explain,
+            )),
         };
         bound.inspect_err(|_| buffer.destroy(gpu))?;
         Ok(buffer)
@@ -88,15 +94,29 @@ impl RawBuffer {
 
     /// No work uses it any more.
     pub fn destroy(&mut self, gpu: &Gpu) {
-        if exit::has_begun() {
-            return;
+        gpu.release(|device| {
+            // SAFETY: we own it, and the layer above drops it only after the work that uses it.
+            unsafe { device.destroy_buffer(self.handle, None) };
+            if let (Some(allocation), Some(allocator)) = (self.allocation.take(), &mut *lock(&gpu.allocator))
+            {
+                // It fails only for an allocation that is not its own.
+                let _ = allocator.free(allocation);
+            }
+        });
+    }
+}
+
+/// The failed call behind an error of the allocator, which keeps the driver's code only as text.
+fn driver_error(error: &AllocationError) -> Option<Error> {
+    let mut results = (vk::Result::ERROR_UNKNOWN.as_raw()..0).map(vk::Result::from_raw);
+    match error {
+        AllocationError::FailedToMap(text) => {
+            results.find(|result| *text == result.to_string()).map(failed("vkMapMemory"))
         }
-        // SAFETY: we own it, and the layer above drops it only after the work that uses it.
-        unsafe { gpu.device.destroy_buffer(self.handle, None) };
-        if let (Some(allocation), Some(allocator)) = (self.allocation.take(), &mut *lock(&gpu.allocator)) {
-            // It fails only for an allocation that is not its own.
-            let _ = allocator.free(allocation);
-        }
+        AllocationError::Internal(text) => results
+            .find(|result| text.ends_with(&format!("vkAllocateMemory: {result:?}")))
+            .map(failed("vkAllocateMemory")),
+        _ => None,
     }
 }
 

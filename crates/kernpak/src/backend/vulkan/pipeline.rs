@@ -12,9 +12,8 @@ use super::compiled::with_pipeline_cache;
 use super::gpu::Gpu;
 use super::queue::VulkanQueue;
 use super::shader::Shader;
-use super::{exit, failed};
 use crate::backend::{Constant, Dispatch, Function, FunctionRequest, LoadError, Queue, Span};
-use crate::{DType, DeviceKind, Result, lock};
+use crate::{DType, DeviceKind, Error, Result, lock};
 
 /// What a descriptor is given at each launch.
 pub(super) enum Source {
@@ -52,7 +51,6 @@ pub(super) struct Pipeline {
 
 impl Pipeline {
     pub fn new(shader: &Shader, request: &FunctionRequest<'_>) -> Result<Self, LoadError> {
-        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         let constants = constants(shader, request);
         let values: Vec<_> = constants.iter().map(|constant| (constant.id, constant.bits)).collect();
         let checked = kernpak_image::specialize(&shader.spirv, &request.code.entry.name, &values)
@@ -108,7 +106,6 @@ impl Pipeline {
     }
 
     fn create_layout(&mut self, arguments: &ArgumentLayout) -> Result<()> {
-        let device = &self.gpu.device;
         for (position, descriptor) in arguments.descriptors.iter().enumerate() {
             while self.sets.len() <= descriptor.set as usize {
                 self.sets.push(Set {
@@ -139,8 +136,9 @@ impl Pipeline {
                 info.flags = vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR;
             }
             // SAFETY: the bindings are distinct and within the device's limits, as the contract's checks showed.
-            set.layout = unsafe { device.create_descriptor_set_layout(&info, None) }
-                .map_err(failed("vkCreateDescriptorSetLayout"))?;
+            set.layout = self.gpu.call("vkCreateDescriptorSetLayout", |device| unsafe {
+                device.create_descriptor_set_layout(&info, None)
+            })?;
         }
         let layouts: Vec<_> = self.sets.iter().map(|set| set.layout).collect();
         let push = [vk::PushConstantRange {
@@ -152,8 +150,8 @@ impl Pipeline {
             .set_layouts(&layouts)
             .push_constant_ranges(&push[..self.push_bytes.min(1)]);
         // SAFETY: as above.
-        self.layout = unsafe { device.create_pipeline_layout(&info, None) }
-            .map_err(failed("vkCreatePipelineLayout"))?;
+        let create = |device: &ash::Device| unsafe { device.create_pipeline_layout(&info, None) };
+        self.layout = self.gpu.call("vkCreatePipelineLayout", create)?;
         Ok(())
     }
 
@@ -165,7 +163,7 @@ impl Pipeline {
         request: &FunctionRequest<'_>,
         cache: vk::PipelineCache,
     ) -> Result<vk::Pipeline, LoadError> {
-        let (device, physical) = (&self.gpu.device, &self.gpu.physical);
+        let physical = &self.gpu.physical;
         let name = CString::new(&*request.code.entry.name)
             .map_err(|_| LoadError::Refused("its name holds a NUL".into()))?;
         let entries: Vec<_> = (0..).zip(constants).map(map_entry).collect();
@@ -187,23 +185,21 @@ impl Pipeline {
             }
         }
         let kept = Some(*lock(&shader.module)).filter(|module| *module != vk::ShaderModule::null());
-        let module = kept
-            .map_or_else(|| self.gpu.create_module(words), Ok)
-            .map_err(refusal("vkCreateShaderModule"))?;
+        let module = kept.map_or_else(|| self.gpu.create_module(words), Ok).map_err(refusal)?;
         let mut info =
             vk::ComputePipelineCreateInfo::default().stage(stage.module(module)).layout(self.layout);
         if shader.unoptimized {
             info.flags = vk::PipelineCreateFlags::DISABLE_OPTIMIZATION;
         }
         // SAFETY: the device has all that the code declares. A module is needed only until the pipeline exists.
-        let created = unsafe {
+        let created = self.gpu.call("vkCreateComputePipelines", |device| unsafe {
             let created = device.create_compute_pipelines(cache, &[info], None);
             if kept.is_none() {
                 device.destroy_shader_module(module, None);
             }
-            created
-        };
-        Ok(created.map_err(|(_, result)| result).map_err(refusal("vkCreateComputePipelines"))?[0])
+            created.map_err(|(_, result)| result)
+        });
+        Ok(created.map_err(refusal)?[0])
     }
 }
 
@@ -226,12 +222,13 @@ fn map_entry((position, constant): (u32, &Constant)) -> vk::SpecializationMapEnt
 }
 
 /// Drivers have no one code for a shader that they cannot compile.
-fn refusal(call: &'static str) -> impl Fn(vk::Result) -> LoadError {
-    move |result| match result {
+fn refusal(error: Error) -> LoadError {
+    let Error::Driver { code, .. } = &error else { return error.into() };
+    match vk::Result::from_raw(code.value) {
         vk::Result::ERROR_OUT_OF_HOST_MEMORY
         | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY
-        | vk::Result::ERROR_DEVICE_LOST => failed(call)(result).into(),
-        _ => LoadError::Refused(format!("the driver refused it: {}", failed(call)(result))),
+        | vk::Result::ERROR_DEVICE_LOST => error.into(),
+        _ => LoadError::Refused(format!("the driver refused it: {error}")),
     }
 }
 
@@ -247,15 +244,11 @@ impl Function for Pipeline {
 
 impl Drop for Pipeline {
     fn drop(&mut self) {
-        if exit::has_begun() {
-            return;
-        }
-        let device = &self.gpu.device;
         // SAFETY: each is ours or null, and the layer above drops this only after its launches.
-        unsafe {
+        self.gpu.release(|device| unsafe {
             device.destroy_pipeline(self.handle, None);
             device.destroy_pipeline_layout(self.layout, None);
             self.sets.iter().for_each(|set| device.destroy_descriptor_set_layout(set.layout, None));
-        }
+        });
     }
 }

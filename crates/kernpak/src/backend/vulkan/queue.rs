@@ -14,7 +14,7 @@ use super::replay::Replay;
 use super::staging::Staging;
 use super::timeline::{Point, Timeline, Timestamp};
 use super::{exit, failed};
-use crate::backend::{Dispatch, Function, Marker, Queue, Recording, Span, Touch, downcast};
+use crate::backend::{Dispatch, Function, Marker, Queue, Recording, Span, Touch, downcast, insist};
 use crate::{Result, lock};
 
 /// Enough to make a submission's cost small, while the device starts on work that the host has finished.
@@ -148,9 +148,12 @@ impl VulkanQueue {
 
 impl Drop for VulkanQueue {
     fn drop(&mut self) {
-        // The recorders must outlive their work. If either call fails, that work is not running.
-        let _ = self.submit();
-        let _ = self.timeline.wait(self.submitted);
+        // The recorders must outlive their work. Work that is lost takes its waits for other streams with
+        // it, and the layer above counts on those.
+        match self.submit() {
+            Ok(last) => insist(|| self.timeline.wait(last)),
+            Err(_) => insist(|| self.gpu.wait_idle()),
+        };
     }
 }
 

@@ -9,7 +9,6 @@ use super::gpu::Gpu;
 use super::hazards::Barrier;
 use super::memory::host_memory;
 use super::pipeline::Set;
-use super::{exit, failed};
 use crate::Result;
 use crate::backend::{HostMemory, Keep, Span};
 
@@ -45,11 +44,10 @@ pub(super) struct Recorder {
 
 impl Recorder {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
-        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(gpu.family);
         // SAFETY: the device has a queue of that family.
         let pool =
-            unsafe { gpu.device.create_command_pool(&info, None) }.map_err(failed("vkCreateCommandPool"))?;
+            gpu.call("vkCreateCommandPool", |device| unsafe { device.create_command_pool(&info, None) })?;
         let mut recorder = Self {
             gpu: Arc::clone(gpu),
             pool,
@@ -64,26 +62,26 @@ impl Recorder {
         };
         let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
         // SAFETY: nothing else uses the pool.
-        recorder.commands = unsafe { gpu.device.allocate_command_buffers(&info) }
-            .map_err(failed("vkAllocateCommandBuffers"))?[0];
+        let made =
+            gpu.call("vkAllocateCommandBuffers", |device| unsafe { device.allocate_command_buffers(&info) })?;
+        recorder.commands = made[0];
         Ok(recorder)
     }
 
     /// Starts recording afresh. Its last submission has finished.
     pub fn begin(&mut self, usage: vk::CommandBufferUsageFlags) -> Result<()> {
-        let device = &self.gpu.device;
-        let info = vk::CommandBufferBeginInfo::default().flags(usage);
+        let (gpu, info) = (&self.gpu, vk::CommandBufferBeginInfo::default().flags(usage));
         // SAFETY: the device is done with all of these, and `&mut self` keeps other threads away.
         unsafe {
-            device
-                .reset_command_pool(self.pool, vk::CommandPoolResetFlags::empty())
-                .map_err(failed("vkResetCommandPool"))?;
+            gpu.call("vkResetCommandPool", |device| {
+                device.reset_command_pool(self.pool, Default::default())
+            })?;
             for pool in &self.descriptor_pools[..self.pools_used] {
-                device
-                    .reset_descriptor_pool(*pool, vk::DescriptorPoolResetFlags::empty())
-                    .map_err(failed("vkResetDescriptorPool"))?;
+                gpu.call("vkResetDescriptorPool", |device| {
+                    device.reset_descriptor_pool(*pool, Default::default())
+                })?;
             }
-            device.begin_command_buffer(self.commands, &info).map_err(failed("vkBeginCommandBuffer"))?;
+            gpu.call("vkBeginCommandBuffer", |device| device.begin_command_buffer(self.commands, &info))?;
         }
         self.keep.clear();
         (self.pools_used, self.left, self.uniform_cursor) = (0, (0, 0), (0, 0));
@@ -96,13 +94,14 @@ impl Recorder {
             self.next_descriptor_pool()?;
         }
         self.left = (self.left.0 - 1, self.left.1.saturating_sub(count));
-        let (device, layouts, mut handle) = (&self.gpu.device, [set.layout], vk::DescriptorSet::null());
+        let (layouts, mut handle) = ([set.layout], vk::DescriptorSet::null());
         let pool = self.descriptor_pools[self.pools_used - 1];
         let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&layouts);
         // SAFETY: the pool has room, and `handle` takes the one set. ash's wrapper would allocate a `Vec`.
-        let result =
-            unsafe { (device.fp_v1_0().allocate_descriptor_sets)(device.handle(), &info, &mut handle) };
-        result.result_with_success(handle).map_err(failed("vkAllocateDescriptorSets"))
+        self.gpu.call("vkAllocateDescriptorSets", |device| unsafe {
+            (device.fp_v1_0().allocate_descriptor_sets)(device.handle(), &info, &mut handle)
+                .result_with_success(handle)
+        })
     }
 
     fn next_descriptor_pool(&mut self) -> Result<()> {
@@ -111,8 +110,8 @@ impl Recorder {
                 .map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: DESCRIPTORS_IN_A_POOL });
             let info = vk::DescriptorPoolCreateInfo::default().max_sets(SETS_IN_A_POOL).pool_sizes(&sizes);
             // SAFETY: `info` outlives the call.
-            let pool = unsafe { self.gpu.device.create_descriptor_pool(&info, None) };
-            self.descriptor_pools.push(pool.map_err(failed("vkCreateDescriptorPool"))?);
+            let create = |device: &ash::Device| unsafe { device.create_descriptor_pool(&info, None) };
+            self.descriptor_pools.push(self.gpu.call("vkCreateDescriptorPool", create)?);
         }
         self.pools_used += 1;
         self.left = (SETS_IN_A_POOL, DESCRIPTORS_IN_A_POOL);
@@ -199,14 +198,10 @@ impl Recorder {
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        if exit::has_begun() {
-            return;
-        }
-        let device = &self.gpu.device;
         // SAFETY: whatever holds it waits for its submissions before dropping it.
-        unsafe {
+        self.gpu.release(|device| unsafe {
             device.destroy_command_pool(self.pool, None);
             self.descriptor_pools.iter().for_each(|pool| device.destroy_descriptor_pool(*pool, None));
-        }
+        });
     }
 }

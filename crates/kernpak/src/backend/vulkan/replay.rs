@@ -5,7 +5,6 @@ use std::sync::Arc;
 use ash::vk;
 
 use super::bindings::Bindings;
-use super::failed;
 use super::gpu::Gpu;
 use super::hazards::Barrier;
 use super::pipeline::Pipeline;
@@ -41,7 +40,7 @@ impl Replay {
             }
         }
         // SAFETY: it is being recorded.
-        unsafe { gpu.device.end_command_buffer(recorder.commands) }.map_err(failed("vkEndCommandBuffer"))?;
+        gpu.call("vkEndCommandBuffer", |device| unsafe { device.end_command_buffer(recorder.commands) })?;
         Ok(Self(recorder))
     }
 }

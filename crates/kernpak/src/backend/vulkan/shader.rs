@@ -10,7 +10,6 @@ use kernpak_package::plan::Routine;
 use super::binary::Binary;
 use super::gpu::Gpu;
 use super::pipeline::Pipeline;
-use super::{exit, failed};
 use crate::backend::{Constant, Function, FunctionRequest, Image, Job, LoadError, Store};
 use crate::program::{routine, size_blocks};
 use crate::{BuildOptions, Error, Result, lock};
@@ -62,14 +61,10 @@ impl Shader {
 
     /// Its `VkShaderModule`, which is made when it is first asked for.
     pub fn handle(&self) -> Result<vk::ShaderModule> {
-        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         let mut module = lock(&self.module);
         if *module == vk::ShaderModule::null() {
             let words = ash::util::read_spv(&mut std::io::Cursor::new(&self.spirv));
-            *module = self
-                .gpu
-                .create_module(&words.map_err(|error| Error::invalid(error.to_string()))?)
-                .map_err(failed("vkCreateShaderModule"))?;
+            *module = self.gpu.create_module(&words.map_err(|error| Error::invalid(error.to_string()))?)?;
             self.owns_module.store(true, Ordering::Relaxed);
         }
         Ok(*module)
@@ -77,9 +72,10 @@ impl Shader {
 }
 
 impl Gpu {
-    pub fn create_module(&self, words: &[u32]) -> Result<vk::ShaderModule, vk::Result> {
+    pub fn create_module(&self, words: &[u32]) -> Result<vk::ShaderModule> {
+        let info = vk::ShaderModuleCreateInfo::default().code(words);
         // SAFETY: the caller vouched for the code, and its structure has been checked.
-        unsafe { self.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None) }
+        self.call("vkCreateShaderModule", |device| unsafe { device.create_shader_module(&info, None) })
     }
 }
 
@@ -153,9 +149,9 @@ impl Image for Shader {
 
 impl Drop for Shader {
     fn drop(&mut self) {
-        if *self.owns_module.get_mut() && !exit::has_begun() {
+        if *self.owns_module.get_mut() {
             // SAFETY: it is ours, and a pipeline does not need its module.
-            unsafe { self.gpu.device.destroy_shader_module(*lock(&self.module), None) };
+            self.gpu.release(|device| unsafe { device.destroy_shader_module(*lock(&self.module), None) });
         }
     }
 }

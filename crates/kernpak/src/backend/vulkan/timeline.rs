@@ -6,7 +6,6 @@ use std::time::Duration;
 use ash::vk;
 
 use super::gpu::Gpu;
-use super::{exit, failed};
 use crate::backend::{Marker, Wait, downcast};
 use crate::{Error, Result, lock};
 
@@ -19,32 +18,30 @@ pub(super) struct Timeline {
 impl Timeline {
     /// It may have counted for an earlier stream, and so start at any value.
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
-        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         if let Some(handle) = lock(&gpu.spare_timelines).pop() {
             return Ok(Self { handle, gpu: Arc::clone(gpu) });
         }
         let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         // SAFETY: timeline semaphores are enabled on every device that we use.
-        let handle = unsafe {
-            gpu.device.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None)
-        };
-        Ok(Self { handle: handle.map_err(failed("vkCreateSemaphore"))?, gpu: Arc::clone(gpu) })
+        let handle = gpu.call("vkCreateSemaphore", |device| unsafe {
+            device.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None)
+        })?;
+        Ok(Self { handle, gpu: Arc::clone(gpu) })
     }
 
     pub fn reached(&self) -> Result<u64> {
-        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         // SAFETY: the semaphore lives as long as `self`.
-        unsafe { self.gpu.device.get_semaphore_counter_value(self.handle) }
-            .map_err(failed("vkGetSemaphoreCounterValue"))
+        self.gpu.call("vkGetSemaphoreCounterValue", |device| unsafe {
+            device.get_semaphore_counter_value(self.handle)
+        })
     }
 
     /// `value` has been submitted.
     pub fn wait(&self, value: u64) -> Result<()> {
-        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         let (handles, values) = ([self.handle], [value]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&handles).values(&values);
         // SAFETY: the semaphore lives as long as `self`.
-        unsafe { self.gpu.device.wait_semaphores(&info, u64::MAX) }.map_err(failed("vkWaitSemaphores"))
+        self.gpu.call("vkWaitSemaphores", |device| unsafe { device.wait_semaphores(&info, u64::MAX) })
     }
 }
 
@@ -63,14 +60,13 @@ pub(super) struct Timestamp {
 impl Timestamp {
     /// Records the reading into `commands`, whose recorder must hold the result.
     pub fn record(gpu: &Arc<Gpu>, commands: vk::CommandBuffer) -> Result<Self> {
-        exit::refuse_if_begun(crate::Backend::Vulkan)?;
         if gpu.timestamp_bits == 0 {
             return Err(Error::unsupported("the device's queue has no timestamps"));
         }
         let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(1);
         // SAFETY: `commands` is being recorded, and the query is reset before it is written.
         unsafe {
-            let pool = gpu.device.create_query_pool(&info, None).map_err(failed("vkCreateQueryPool"))?;
+            let pool = gpu.call("vkCreateQueryPool", |device| device.create_query_pool(&info, None))?;
             gpu.device.cmd_reset_query_pool(commands, pool, 0, 1);
             gpu.device.cmd_write_timestamp(commands, vk::PipelineStageFlags::BOTTOM_OF_PIPE, pool, 0);
             Ok(Self { gpu: Arc::clone(gpu), pool })
@@ -80,19 +76,17 @@ impl Timestamp {
     fn ticks(&self) -> Result<u64> {
         let (mut ticks, flags) = ([0_u64], vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT);
         // SAFETY: the query's submission has finished, and `ticks` has room for its one result.
-        unsafe { self.gpu.device.get_query_pool_results(self.pool, 0, &mut ticks, flags) }
-            .map_err(failed("vkGetQueryPoolResults"))?;
+        self.gpu.call("vkGetQueryPoolResults", |device| unsafe {
+            device.get_query_pool_results(self.pool, 0, &mut ticks, flags)
+        })?;
         Ok(ticks[0])
     }
 }
 
 impl Drop for Timestamp {
     fn drop(&mut self) {
-        if exit::has_begun() {
-            return;
-        }
         // SAFETY: the recorder that writes it holds it until that has finished.
-        unsafe { self.gpu.device.destroy_query_pool(self.pool, None) };
+        self.gpu.release(|device| unsafe { device.destroy_query_pool(self.pool, None) });
     }
 }
 

@@ -48,7 +48,7 @@ impl Soak {
         let (ones, cycles) = (device.upload(&[1.0_f32; LENGTH])?, device.zeros(DType::F32, &[LENGTH])?);
         let (module, stream) = (load(device, &package)?, device.stream()?);
         // A device keeps half a megabyte for each stream of its busiest moment, which could otherwise come late.
-        drop((0..5 * THREADS).map(|_| device.stream()).collect::<Result<Vec<_>, _>>()?);
+        drop((0..8 * THREADS).map(|_| device.stream()).collect::<Result<Vec<_>, _>>()?);
         let workers = (0..THREADS as u32).map(|seed| Worker::new(device, seed)).collect::<Outcome<_>>()?;
         Ok(Self {
             shared: Shared { device: device.clone(), package, module, stream, ones, cycles, computes },

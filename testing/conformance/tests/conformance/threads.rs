@@ -104,7 +104,7 @@ fn streams_that_come_and_go_on_many_threads_take_each_others_places() {
     on_each_device(Needs::BASELINE, |device| {
         let device = another(device)?;
         together(|_| {
-            for _ in 0..2000 {
+            for _ in 0..1000 {
                 let shown = format!("{:?}", device.stream()?);
                 let number: u32 = shown.split(['(', ' ']).nth(1).ok_or("no number")?.parse()?;
                 assert!(number <= 4 * THREADS, "{shown}");

@@ -61,6 +61,10 @@ pub enum Error {
     #[error("{problem}")]
     #[non_exhaustive]
     Prune { problem: String },
+    /// Writing would replace a file that was read.
+    #[error("{} is an input, and would be lost; give the output another name", path.display())]
+    #[non_exhaustive]
+    OutputIsInput { path: PathBuf },
     #[error("there are no kernels to pack")]
     Empty,
 }

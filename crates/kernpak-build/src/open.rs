@@ -4,7 +4,6 @@ use std::path::Path;
 
 use kernpak_package::{Compression, Package};
 
-use crate::cargo::Watched;
 use crate::input::Input;
 use crate::{Error, Packer};
 
@@ -18,13 +17,14 @@ pub fn open(path: impl AsRef<Path>) -> Result<Package, Error> {
 
 /// Like [`open`], and also gives what [`Packer::warnings`] would.
 pub fn open_with_warnings(path: impl AsRef<Path>) -> Result<(Package, Vec<String>), Error> {
-    open_watching(path.as_ref()).map(|(package, warnings, _)| (package, warnings))
+    open_sparing(path.as_ref(), None)
 }
 
-/// The same, with the files that were packed.
-pub(crate) fn open_watching(path: &Path) -> Result<(Package, Vec<String>, Watched), Error> {
+/// The same, but it fails if any file that it reads is `output`.
+pub fn open_sparing(path: &Path, output: Option<&Path>) -> Result<(Package, Vec<String>), Error> {
+    output.iter().try_for_each(|output| spare([path], output))?;
     if let Input::Package = Input::of(path)? {
-        return Ok((Package::open(path)?, Vec::new(), Watched::default()));
+        return Ok((Package::open(path)?, Vec::new()));
     }
     let mut packer = Packer::new();
     let builder = packer.compression(Compression::None).add(path)?.builder()?;
@@ -36,6 +36,17 @@ pub(crate) fn open_watching(path: &Path) -> Result<(Package, Vec<String>, Watche
         builder.write_into(&mut file, folder)?;
         Package::from_file(file, path)?
     };
-    let (warnings, watched) = packer.into_reports();
-    Ok((package, warnings, watched))
+    output.iter().try_for_each(|output| spare(packer.files(), output))?;
+    Ok((package, packer.warnings().into()))
+}
+
+/// Fails if writing `output` would replace one of `inputs`.
+pub fn spare<'a>(inputs: impl IntoIterator<Item = &'a Path>, output: &Path) -> Result<(), Error> {
+    let Ok(real) = output.canonicalize() else { return Ok(()) };
+    match real.is_file()
+        && inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == real))
+    {
+        true => Err(Error::OutputIsInput { path: output.into() }),
+        false => Ok(()),
+    }
 }

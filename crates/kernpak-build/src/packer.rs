@@ -11,7 +11,7 @@ use kernpak_package::micro::Microkernel;
 use kernpak_package::{Compression, Kernel, Package, PackageBuilder, TvmMetadata};
 
 use crate::bare::{self, Candidate, Pending};
-use crate::cargo::{CargoDirectives, Watched};
+use crate::cargo::CargoDirectives;
 use crate::compile::{Compilations, Job, Workshop};
 use crate::data::{Data, Merged};
 use crate::input::Input;
@@ -19,7 +19,7 @@ use crate::loader::{Loader, Progress};
 use crate::manifest::{Catalog, Drafts};
 use crate::merge::Namesakes;
 use crate::store::Store;
-use crate::{Error, manifest, tvm, unpack};
+use crate::{Error, manifest, open, tvm, unpack};
 
 /// What one input adds.
 #[derive(Debug, Default)]
@@ -207,8 +207,13 @@ impl Packer {
     }
 
     /// Writes the package to `path`, which keeps its old contents if anything fails. Large arrays go
-    /// from their files a piece at a time, and must not have changed since they were added.
+    /// from their files a piece at a time, and must not have changed since they were added. Of the files
+    /// that were read, only a package can be replaced.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        if !matches!(Input::of(path), Ok(Input::Package)) {
+            open::spare(self.files(), path)?;
+        }
         Ok(self.builder()?.write(path)?)
     }
 
@@ -309,9 +314,9 @@ impl Packer {
         self.data.byte_len() + self.images.byte_len()
     }
 
-    /// The warnings, and the files that were read.
-    pub(crate) fn into_reports(self) -> (Vec<String>, Watched) {
-        (self.warnings, self.workshop.watched)
+    /// Those that were read.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.workshop.watched.paths()
     }
 
     pub(crate) fn builder(&self) -> Result<PackageBuilder, Error> {

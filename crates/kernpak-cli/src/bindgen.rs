@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use kernpak_build::{Bindings, Language};
 use kernpak_package::write_atomically;
 
-use crate::{Input, Usage, spare_inputs, terminal};
+use crate::{Input, Usage, terminal};
 
 /// Generate typed wrappers for a package's kernels
 ///
@@ -43,8 +43,8 @@ impl Bindgen {
     pub fn execute(self) -> Result<()> {
         ensure!(self.prefix.is_none() || self.lang == Lang::C, Usage("--prefix is only for --lang c".into()));
         let output = self.output.filter(|path| path.as_os_str() != "-");
-        output.iter().try_for_each(|path| spare_inputs(path, [&self.input.file]))?;
-        let bindings = self.prefix.into_iter().fold(Bindings::new(&self.input.open()?)?, Bindings::prefix);
+        let package = self.input.open_sparing(output.as_deref())?;
+        let bindings = self.prefix.into_iter().fold(Bindings::new(&package)?, Bindings::prefix);
         let text = bindings.generate(match self.lang {
             Lang::Rust => Language::Rust,
             Lang::C => Language::C,

@@ -24,7 +24,8 @@ pub struct Extract {
 
 impl Extract {
     pub fn execute(self) -> Result<()> {
-        let paths = kernpak_build::extract(&self.input.open()?, &self.output)?;
+        let package = self.input.open_sparing(Some(&self.output.join("kernpak.toml")))?;
+        let paths = kernpak_build::extract(&package, &self.output)?;
         paths.iter().try_for_each(|path| terminal::line(path.display()))
     }
 }

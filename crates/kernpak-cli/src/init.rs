@@ -64,12 +64,8 @@ impl Init {
 
     fn may_write(&self, path: &Path) -> Result<()> {
         let shown = path.display();
-        let real = fs::canonicalize(path).ok();
         ensure!(!path.is_dir(), Usage(format!("{shown} is a folder; give -o the name of a file")));
-        ensure!(
-            real.is_none() || self.inputs.iter().all(|input| fs::canonicalize(input).ok() != real),
-            Usage(format!("{shown} is an input, and would be lost; give -o another name"))
-        );
+        kernpak_build::spare(self.inputs.iter().map(PathBuf::as_path), path)?;
         ensure!(
             self.force || fs::symlink_metadata(path).is_err(),
             "{shown} exists; add --force to replace it, or give -o another name"

@@ -36,9 +36,9 @@ mod verify;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
+use std::fmt;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Parser;
 use kernpak::Package;
 
@@ -91,24 +91,23 @@ impl Input {
         Ok(self.open_with_warnings()?.0)
     }
 
+    /// Fails if writing `output` would replace the file, or one that it names.
+    fn open_sparing(&self, output: Option<&Path>) -> Result<Package> {
+        Ok(self.read(output)?.0)
+    }
+
     /// Also gives the warnings that it has printed.
     fn open_with_warnings(&self) -> Result<(Package, Vec<String>)> {
+        self.read(None)
+    }
+
+    fn read(&self, output: Option<&Path>) -> Result<(Package, Vec<String>)> {
         let progress = terminal::Progress::new(format_args!("reading {}", self.file.display()));
-        let (package, warnings) = kernpak_build::open_with_warnings(&self.file)?;
+        let (package, warnings) = kernpak_build::open_sparing(&self.file, output)?;
         drop(progress);
         terminal::warn(&warnings);
         Ok((package, warnings))
     }
-}
-
-/// Refuses to write over one of `inputs`.
-fn spare_inputs<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-    let real = fs::canonicalize(output).ok();
-    ensure!(
-        real.is_none() || inputs.into_iter().all(|input| fs::canonicalize(input).ok() != real),
-        Usage(format!("{} is the input, and would be lost; give -o another name", output.display()))
-    );
-    Ok(())
 }
 
 /// Wrong usage that shows only after the flags have been parsed.
@@ -122,6 +121,10 @@ impl fmt::Display for Usage {
 }
 
 impl std::error::Error for Usage {}
+
+fn is_usage(error: &anyhow::Error) -> bool {
+    error.is::<Usage>() || matches!(error.downcast_ref(), Some(kernpak_build::Error::OutputIsInput { .. }))
+}
 
 /// Runs a command line, whose first word is the program's name, and gives the exit status.
 #[doc(hidden)]
@@ -159,5 +162,5 @@ pub fn main(words: Vec<OsString>) -> u8 {
     };
     let Err(error) = result else { return 0 };
     terminal::note(format_args!("error: {error:#}"));
-    if error.is::<Usage>() { 2 } else { 1 }
+    if is_usage(&error) { 2 } else { 1 }
 }

@@ -4,13 +4,13 @@ use std::fs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use kernpak_build::{Cache, Compilations, Packer, Progress as Step};
-use kernpak_package::{Error, Package, write_atomically};
+use kernpak_package::{Package, write_atomically};
 
 use crate::effort::Effort;
 use crate::terminal::{self, Progress};
-use crate::{Usage, text};
+use crate::text;
 
 /// Pack manifests, compiler output, sources or other packages into one file
 ///
@@ -45,7 +45,6 @@ pub struct Pack {
 
 impl Pack {
     pub fn execute(self) -> Result<()> {
-        self.spare_inputs()?;
         let mut packer = Packer::new();
         let package = self.pack(&mut packer);
         // The warnings are given on failure too, since they may explain it.
@@ -58,20 +57,6 @@ impl Pack {
             Compilations { compiled, reused, .. } => format!("; {compiled} compiled, {reused} reused"),
         };
         terminal::line(format_args!("packed {contents} into {} ({size}){work}", self.output.display()))
-    }
-
-    /// A package may be packed again in place. Any other input would be lost.
-    fn spare_inputs(&self) -> Result<()> {
-        let Ok(output) = fs::canonicalize(&self.output) else { return Ok(()) };
-        let is_input =
-            self.inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|path| path == output));
-        ensure!(
-            !(is_input
-                && output.is_file()
-                && matches!(Package::open(&output), Err(Error::NotAPackage { .. }))),
-            Usage(format!("{} is an input, and would be lost; give -o another name", self.output.display()))
-        );
-        Ok(())
     }
 
     fn pack(&self, packer: &mut Packer) -> Result<Package> {

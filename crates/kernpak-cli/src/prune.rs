@@ -35,8 +35,7 @@ pub struct Prune {
 
 impl Prune {
     pub fn execute(self) -> Result<()> {
-        crate::spare_inputs(&self.output, [&self.input.file])?;
-        let (devices, package) = (self.targets.profiles()?, self.input.open()?);
+        let (devices, package) = (self.targets.profiles()?, self.input.open_sparing(Some(&self.output))?);
         let progress = Progress::new("pruning");
         let selection = kernpak_build::prune(&package, &devices)?;
         progress.set("compressing");

@@ -146,6 +146,14 @@ impl ArrayFile {
         Self { path: folder.join(self.path), ..self }
     }
 
+    /// The tensors that its file has now, if that is a sound safetensors file.
+    pub fn tensors_on_disk(&self) -> Vec<String> {
+        let file =
+            (self.format == Format::Safetensors && self.path.is_file()).then(|| File::open(&self.path).ok());
+        let metadata = file.flatten().and_then(|mut file| tensors::read_metadata(&mut file).ok());
+        metadata.map(|metadata| metadata.offset_keys()).unwrap_or_default()
+    }
+
     pub fn read(&self, param: &str) -> Result<HostArray, Error> {
         self.open(param).and_then(|(header, file)| header.read(file)).map_err(Error::io("read", &self.path))
     }

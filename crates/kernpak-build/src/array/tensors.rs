@@ -35,8 +35,8 @@ pub fn stored_type(dtype: DType) -> Result<Dtype> {
     stored.ok_or_else(|| invalid(format!("safetensors has no {dtype}")))
 }
 
-/// Finds the tensor `name` or, with `or_only`, the file's only tensor, and leaves `file` at its start.
-pub fn read_header(file: &mut File, name: &str, or_only: bool) -> Result<Header> {
+/// Leaves `file` at the first tensor.
+pub fn read_metadata(file: &mut File) -> Result<Metadata> {
     let mut length = [0; 8];
     require_left(file, 8)?;
     file.read_exact(&mut length)?;
@@ -46,8 +46,12 @@ pub fn read_header(file: &mut File, name: &str, or_only: bool) -> Result<Header>
         return Err(invalid(format!("its header claims {length} bytes")));
     }
     file.take(length).read_to_end(&mut text)?;
-    let metadata: Metadata = serde_json::from_slice(&text)
-        .map_err(|error| invalid(format!("its header is malformed: {error}")))?;
+    serde_json::from_slice(&text).map_err(|error| invalid(format!("its header is malformed: {error}")))
+}
+
+/// Finds the tensor `name` or, with `or_only`, the file's only tensor, and leaves `file` at its start.
+pub fn read_header(file: &mut File, name: &str, or_only: bool) -> Result<Header> {
+    let metadata = read_metadata(file)?;
     let names = metadata.offset_keys();
     let name = match names.as_slice() {
         [only] if or_only => only,

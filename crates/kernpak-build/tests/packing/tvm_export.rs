@@ -269,7 +269,7 @@ fn no_input_is_replaced_and_no_neighbour_changes_its_meaning() {
     for input in ["model.so", "k.toml", "."] {
         let refusal = exported(input, "model.so").unwrap_err().to_string();
         assert!(
-            refusal.ends_with("this is an input, and would be lost; give the output another name"),
+            refusal.ends_with(" is an input, and would be lost; give the output another name"),
             "{refusal}"
         );
     }

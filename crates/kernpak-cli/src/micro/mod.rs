@@ -3,7 +3,7 @@
 mod row;
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use kernpak::micro::{self, Catalog, Language, Query};
@@ -11,7 +11,7 @@ use kernpak_package::{Backend, DType, Expr, Format, Profile, Target, write_atomi
 
 pub use self::row::MicroRow;
 use crate::devices::DeviceName;
-use crate::{Input, Usage, spare_inputs, terminal};
+use crate::{Input, Usage, terminal};
 
 /// List microkernels, write a host's shim, or fuse a compiled host
 ///
@@ -111,10 +111,10 @@ fn typed(text: &str) -> Result<(String, DType), String> {
 }
 
 impl Choice {
-    fn open(&self) -> Result<(Catalog, Query)> {
+    fn open(&self, output: Option<&Path>) -> Result<(Catalog, Query)> {
         let (mut catalog, mut query) = (Catalog::new(), Query::new());
         for file in &self.files {
-            catalog.add(&Input { file: file.clone() }.open()?)?;
+            catalog.add(&Input { file: file.clone() }.open_sparing(output)?)?;
         }
         (query.name, query.protocol, query.provider) =
             (self.name.clone(), self.protocol.clone(), self.provider.clone());
@@ -145,17 +145,16 @@ impl Micro {
             Action::List { choice, json } => list(&choice, json),
             Action::Shim { choice, alias, for_provider, output } => {
                 let output = output.filter(|path| path.as_os_str() != "-");
-                output.iter().try_for_each(|path| spare_inputs(path, &choice.files))?;
-                let text = shim(&choice, (!for_provider).then_some(&alias))?;
+                let text = shim(&choice, (!for_provider).then_some(&alias), output.as_deref())?;
                 let Some(path) = output else { return terminal::text(&text) };
                 // Sources include it as `kernpak/micro.h`. If the folder cannot be made, the write says why.
                 _ = path.parent().map(fs::create_dir_all);
                 Ok(write_atomically(path, text.as_bytes())?)
             }
             Action::Fuse { host, choice, output } => {
-                spare_inputs(&output, choice.files.iter().chain([&host]))?;
+                kernpak_build::spare([&*host], &output)?;
                 let bytes = fs::read(&host).with_context(|| format!("cannot read {}", host.display()))?;
-                let (catalog, query) = choice.open()?;
+                let (catalog, query) = choice.open(Some(&output))?;
                 let fused = micro::fuse_from(&bytes, &catalog, &query);
                 let fused = fused.with_context(|| format!("cannot fuse {}", host.display()))?;
                 write_atomically(&output, &fused.code)?;
@@ -168,7 +167,7 @@ impl Micro {
 }
 
 fn list(choice: &Choice, json: bool) -> Result<()> {
-    let (catalog, query) = choice.open()?;
+    let (catalog, query) = choice.open(None)?;
     let (fitting, rejected) = catalog.judge(&query);
     let mut rows = fitting
         .iter()
@@ -194,8 +193,8 @@ fn list(choice: &Choice, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn shim(choice: &Choice, alias: Option<&String>) -> Result<String> {
-    let (catalog, query) = choice.open()?;
+fn shim(choice: &Choice, alias: Option<&String>, output: Option<&Path>) -> Result<String> {
+    let (catalog, query) = choice.open(output)?;
     let best = catalog.select(&query)?;
     let backend = best.code.target.backend();
     ensure!(

@@ -31,8 +31,13 @@ pub fn find(host: &str) -> RegistryAuth {
     })
 }
 
+/// The name that `docker login` keeps a host's credentials under.
+fn server(host: &str) -> &str {
+    if matches!(host, "docker.io" | "index.docker.io") { "https://index.docker.io/v1/" } else { host }
+}
+
 fn look_up(config: &[u8], host: &str) -> Result<RegistryAuth, String> {
-    match docker_credential::get_credential_from_reader(config, host) {
+    match docker_credential::get_credential_from_reader(config, server(host)) {
         Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
         Ok(DockerCredential::IdentityToken(_)) => {
             Err("they are an identity token; log in with a password or an access token".into())

@@ -53,6 +53,13 @@ impl<'a> Outputs<'a> {
             let is_new = save.tensors.insert(name, position).is_none();
             ensure!(is_new, Usage(format!("--save names {file} twice")));
         }
+        for Save { file, tensors } in saves.values() {
+            let path = file.path.display();
+            let lost = file.tensors_on_disk().into_iter().find(|name| !tensors.contains_key(&**name));
+            let problem =
+                |name| format!("{path} also has `{name}`, which would be lost; save into another file");
+            lost.map_or(Ok(()), |name| Err(Usage(problem(name))))?;
+        }
         if let Some(path) = &run.trace {
             let place = destination(path).with_context(|| format!("cannot write {}", path.display()))?;
             let is_taken = saves.contains_key(&place) || is_read(run, path);

@@ -70,6 +70,10 @@ fn tensors_are_named_after_their_parameters_unless_told() {
         .kpk("run ops.kpk saxpy 1 all.safetensors all.safetensors")
         .succeeds()
         .prints("[13.0, 26.0, 39.0, 52.0]");
+    let line = "run ops.kpk saxpy 1 all.safetensors all.safetensors --save y=all.safetensors:y";
+    sandbox.kpk(line).fails(2, "all.safetensors also has `x`, which would be lost");
+    assert_eq!(sandbox.read("all.safetensors"), bytes);
+    sandbox.kpk(&format!("{line} --save x=all.safetensors")).succeeds();
     sandbox.kpk("run ops.kpk keep one.safetensors --expect x=one.safetensors:sum").succeeds();
     sandbox.kpk("run ops.kpk keep one.safetensors:sun").fails(1, "no tensor `sun`; did you mean `sum`?");
     sandbox

@@ -34,7 +34,7 @@ fn a_failure_changes_no_file() {
     sandbox.kpk("bindgen ops.kpk").fails(2, "--lang");
     sandbox.kpk("bindgen ops.kpk --lang go").fails(2, "rust, c, python");
     sandbox.kpk("bindgen ops.kpk --lang rust --prefix a").fails(2, "only for --lang c");
-    sandbox.kpk("bindgen ops.kpk --lang c -o ./ops.kpk").fails(2, "is the input");
+    sandbox.kpk("bindgen ops.kpk --lang c -o ./ops.kpk").fails(2, "is an input");
     sandbox.kpk("bindgen missing.kpk --lang c -o ops.h").fails(1, "missing.kpk");
     sandbox.kpk("bindgen ops.kpk --lang c -o no/folder.h").fails(1, "cannot write no/folder.h");
     assert_eq!((sandbox.read("ops.kpk"), sandbox.read("ops.h")), (package, b"kept".into()));

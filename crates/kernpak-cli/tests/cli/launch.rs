@@ -67,3 +67,16 @@ fn timing_applies_the_kernel_once_to_what_is_kept() {
     sandbox.kpk("run ops.kpk keep out.npy --expect x=once.npy --tolerance 0").succeeds();
     sandbox.kpk("run ops.kpk saxpy 2 zeros:f32:0 zeros:f32:0 --time").succeeds().prints("time: ");
 }
+
+#[test]
+fn a_specialization_constant_takes_every_value_of_its_type() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "mask.comp",
+        "#version 450\n#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+        layout(local_size_x = 1) in; layout(constant_id = 0) const uint64_t MASK = 0ul;
+        layout(binding = 0) buffer Y { uint64_t y[]; }; void main() { y[0] = MASK; }",
+    );
+    let line = format!("run mask.comp main zeros:u64:1 --grid 1 --spec MASK={}", u64::MAX);
+    sandbox.kpk(&line).succeeds().prints(&format!("[{}]", u64::MAX));
+}

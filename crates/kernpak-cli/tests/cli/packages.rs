@@ -103,3 +103,22 @@ fn an_input_is_not_replaced_by_its_package() {
     sandbox.kpk("pack ramp.spv -o ./ramp.spv").fails(2, "./ramp.spv is an input, and would be lost");
     assert_eq!(sandbox.read("ramp.spv"), sandbox.read("data/ramp.spv"));
 }
+
+#[test]
+fn no_command_writes_over_a_file_that_a_manifest_names() {
+    let sandbox = Sandbox::new();
+    let (manifest, shader) = ("# Mine.\n[kernel.main]\nfile = 'ramp.spv'\n", sandbox.read("data/ramp.spv"));
+    sandbox.write("own/kernpak.toml", manifest);
+    sandbox.write("own/ramp.spv", &shader);
+    for line in [
+        "pack own/kernpak.toml -o own/ramp.spv",
+        "pack own -o own/ramp.spv",
+        "prune own/kernpak.toml --target vulkan -o own/ramp.spv",
+        "bindgen own/kernpak.toml --lang c -o own/ramp.spv",
+        "micro shim own/kernpak.toml -o own/ramp.spv",
+        "extract own/kernpak.toml -o own",
+    ] {
+        sandbox.kpk(line).fails(2, "is an input, and would be lost");
+    }
+    assert_eq!((sandbox.read("own/kernpak.toml"), sandbox.read("own/ramp.spv")), (manifest.into(), shader));
+}

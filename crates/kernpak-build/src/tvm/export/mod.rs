@@ -110,12 +110,11 @@ impl Export {
     /// The output cannot be a file that is read.
     pub fn file(&self, input: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Exported, Error> {
         let (input, output) = (input.as_ref(), output.as_ref());
-        spare([input], output)?;
+        open::spare([input], output)?;
         if let Some(exported) = self.rewrite(input, Output::of(output, self.era)?, output)? {
             return Ok(exported);
         }
-        let (package, mut warnings, watched) = open::open_watching(input)?;
-        spare(watched.paths(), output)?;
+        let (package, mut warnings) = open::open_sparing(input, Some(output))?;
         let mut exported = self.package(&package, output).map_err(|mut error| {
             // What was passed over may be just what is missing.
             if let Error::Export { problem } = &mut error {
@@ -238,17 +237,6 @@ impl Export {
         let write = if output == Output::Archive { Library::to_archive } else { Library::to_shared_object };
         write_atomically(path, &write(library, self.era).map_err(refused)?)?;
         Ok(vec![path.into()])
-    }
-}
-
-/// An export keeps less than its inputs hold, such as no host code, so it must not replace one.
-fn spare<'a>(inputs: impl IntoIterator<Item = &'a Path>, output: &Path) -> Result<(), Error> {
-    let Ok(real) = output.canonicalize() else { return Ok(()) };
-    match inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == real)) {
-        true => {
-            Err(Error::input(output, "this is an input, and would be lost; give the output another name"))
-        }
-        false => Ok(()),
     }
 }
 

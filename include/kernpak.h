@@ -242,7 +242,7 @@ KPK_MUST_USE kpk_error *kpk_list_devices(kpk_backend backend, KPK_NULLABLE const
                                          kpk_device_list **list);
 /* The best GPU of CUDA, Level Zero or Vulkan, in that order, or else a CPU device. */
 KPK_MUST_USE kpk_error *kpk_device_best(kpk_device **device);
-/* The best device that has a variant of the kernel `name`. */
+/* The best device that can run the kernel or function `name`. */
 KPK_MUST_USE kpk_error *kpk_device_best_for(const kpk_package *package, const char *name, kpk_device **device);
 /* A device that is already open with these options is shared. */
 KPK_MUST_USE kpk_error *kpk_device_open(kpk_backend backend, size_t index,

@@ -32,7 +32,7 @@ class PackageError(Error):
 
 
 class NoKernelError(PackageError, LookupError):
-    """A package has no kernel of that name, or several."""
+    """A package has no kernel or constant of that name, or several kernels."""
 
     __module__ = "kernpak"
 

@@ -67,7 +67,7 @@ fn of_package(error: &kernpak::package::Error, message: String) -> PyErr {
     use kernpak::package::Error::*;
     match error {
         Io { cause, .. } => class::FileError::new_err((message, cause.raw_os_error())),
-        NoKernel { .. } | Ambiguous { .. } => class::NoKernelError::new_err(message),
+        NoKernel { .. } | NoConstant { .. } | Ambiguous { .. } => class::NoKernelError::new_err(message),
         _ => class::PackageError::new_err(message),
     }
 }

@@ -179,8 +179,10 @@ impl Kernel {
         match &self.source {
             Source::Package { loaded, with_launch_values, .. } if labels.contains(&label.as_str()) => {
                 let (loaded, with_launch_values) = (loaded.clone_ref(py), *with_launch_values);
+                let mut contract = (*self.contract).clone();
+                contract.variants.retain(|variant| variant.label == label);
                 let source = Source::Package { loaded, variant: Some(label), with_launch_values };
-                Ok(Self::new(py, (*self.contract).clone(), source)?)
+                Ok(Self::new(py, contract, source)?)
             }
             _ => Err(wrong(format!("`{name}` has no variant `{label}`; it has {}", labels.join(", ")))),
         }

@@ -92,6 +92,7 @@ def test_a_variant_can_be_named_and_its_choice_explained(device, ops):
         ops.saxpy.variant(f"{backend}-wide")(1, x, y)
     with refused("`saxpy` has no variant `fast`; it has cuda-wide, cuda"):
         ops.saxpy.variant("fast")
+    assert ops.saxpy.variant("cuda").variants == ["cuda"]
 
 
 def test_a_call_with_no_array_goes_to_the_modules_device(device, root):

@@ -23,7 +23,7 @@ def test_a_kernel_takes_its_constants_and_either_form_of_sizes(device, root):
 
 
 def test_what_is_not_there_is_named(device, ops, root):
-    with pytest.raises(kernpak.Error, match="no constant `W`"):
+    with pytest.raises(kernpak.NoKernelError, match="no constant `W`"):
         kernpak.constant(ops, "W", device)
     with pytest.raises(kernpak.Error, match="no constants for the symbol `f`"):
         kernpak.Package(root / "testing/samples/tvm/v0.27/tensors.params").constant_names("f")

@@ -144,6 +144,7 @@ impl Buffer {
     }
 
     pub(crate) fn view(&self, layout: Layout, skipped: u64) -> Self {
+        let layout = if self.layout.is_constant() { layout.into_constant() } else { layout };
         Self {
             span: self.span.part(skipped, layout.bytes),
             address: self.address + skipped,

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use kernpak_cache::{Cache, Key};
-use kernpak_package::Backend;
 
 use crate::backend::{Image, Job, LoadError, Unit};
 use crate::{BuildOptions, Device, Log};
@@ -57,7 +56,7 @@ impl Builder {
 
     fn key(&self, step: &str, job: &Job<'_>) -> Option<Key> {
         self.cache.folder()?;
-        let mut key = Key::builder(kind(self.device.backend()));
+        let mut key = Key::builder(self.device.dialect().cache_kind);
         key.add(env!("CARGO_PKG_VERSION")).add(step).add(self.device.driver().fingerprint(job)?);
         let options = |options: &BuildOptions| format!("{options:?}");
         key.add([u8::from(job.dynamic)]).add(options(job.options));
@@ -65,14 +64,6 @@ impl Builder {
             key.add(format!("{id} {format} {constants:?}")).add(options(own));
         }
         Some(key.finish())
-    }
-}
-
-fn kind(backend: Backend) -> &'static str {
-    match backend {
-        Backend::Cuda => "cuda",
-        Backend::Vulkan => "vulkan",
-        _ => "level-zero",
     }
 }
 

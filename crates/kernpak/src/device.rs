@@ -160,8 +160,12 @@ impl Device {
         Self::first(|_| Ok(()), Backend::ALL)
     }
 
-    /// The best device that has a variant of `kernel`, among the back ends that it has code for.
+    /// The best device that has a variant of `kernel`, among the back ends that it has code for. A function
+    /// needs [`best_in`](Self::best_in).
     pub fn best_for(kernel: &kernpak_package::Kernel) -> Result<Self> {
+        if kernel.body.is_some() {
+            return Err(crate::kernel::is_function(kernel, "variants"));
+        }
         Self::best_for_all(std::slice::from_ref(kernel))
     }
 
@@ -229,6 +233,10 @@ impl Device {
         let lines: Vec<_> =
             reasons.iter().map(|reason| format!("  {reason}").replace('\n', "\n  ")).collect();
         Err(Error::NoDevice { reasons: lines.join("\n") })
+    }
+
+    pub(crate) fn dialect(&self) -> &'static backend::Dialect {
+        self.driver().dialect()
     }
 
     /// Opens the device at `index` of a back end.

@@ -3,13 +3,20 @@
 use kernpak_package::DType;
 
 /// A Rust type whose bytes are those of a [`DType`].
-pub trait Element: bytemuck::Pod {
+pub trait Element: sealed::Bytes {
     /// That type.
     const DTYPE: DType;
 }
 
+mod sealed {
+    /// Any bytes of its size are a value, and that size is its `DTYPE`'s.
+    pub trait Bytes: bytemuck::Pod {}
+}
+
 macro_rules! elements {
     ($($rust:ty => $dtype:ident),*) => {$(
+        impl sealed::Bytes for $rust {}
+
         impl Element for $rust {
             const DTYPE: DType = DType::$dtype;
         }

@@ -84,6 +84,31 @@ impl Error {
         if let Self::Step { cause, .. } = self { cause } else { self }
     }
 
+    /// Whether asking again might succeed.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self.root(), Self::Package(error) if matches!(**error, kernpak_package::Error::Io { .. }))
+    }
+
+    /// A kept reason why a device has no kernel, for one more call that needs it.
+    #[cold]
+    pub(crate) fn again(&self) -> Self {
+        match self {
+            Self::NoVariant { kernel, device, rejected } => {
+                Self::NoVariant { kernel: kernel.clone(), device: device.clone(), rejected: rejected.clone() }
+            }
+            Self::AmbiguousVariant { kernel, labels } => {
+                Self::AmbiguousVariant { kernel: kernel.clone(), labels: labels.clone() }
+            }
+            Self::Step { function, step, name, cause } => Self::Step {
+                function: function.clone(),
+                step: *step,
+                name: name.clone(),
+                cause: cause.again().into(),
+            },
+            other => Self::unsupported(other.to_string()),
+        }
+    }
+
     #[cold]
     pub(crate) fn invalid(problem: impl Into<String>) -> Self {
         Self::Invalid { problem: problem.into() }

@@ -31,7 +31,7 @@ struct Rest {
     /// A kernel's.
     sites: Vec<Placed>,
     /// A function's plan on each device, or why it has none there.
-    functions: Vec<(Device, Result<FunctionPlan, String>)>,
+    functions: Vec<(Device, Result<FunctionPlan>)>,
     inferrers: Inferrers,
 }
 
@@ -73,14 +73,10 @@ impl Kernel {
         if plans.iter().all(|(_, plan)| plan.is_err()) {
             plans.swap_remove(0).1?;
         }
-        let functions = plans
-            .into_iter()
-            .map(|(device, plan)| (device, plan.map_err(|error| error.to_string())))
-            .collect();
         Ok(Self {
             model: Arc::clone(model),
             plans: Arc::new([]),
-            rest: Rest { functions, ..Rest::default() }.into(),
+            rest: Rest { functions: plans, ..Rest::default() }.into(),
         })
     }
 
@@ -316,7 +312,7 @@ impl Kernel {
 
     fn why_unfit(&self, device: &Device) -> Option<Error> {
         if let Some((_, Err(why))) = self.rest.functions.iter().find(|(known, _)| known == device) {
-            return Some(Error::unsupported(why));
+            return Some(why.again());
         }
         let (model, site) = self.rest.sites.iter().find(|(_, site)| site.builder.device == *device)?;
         Plan::new(model, site).err()

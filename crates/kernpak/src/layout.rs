@@ -1,13 +1,12 @@
 //! The type, shape and strides of a buffer, and the arithmetic of views.
 
-use std::collections::HashMap;
 use std::fmt;
-use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::{Bound, RangeBounds, RangeInclusive};
 
 use kernpak_package::plan::Element;
 use kernpak_package::{DType, MAX_RANK};
 
+use crate::hash::mix;
 use crate::{Error, Result};
 
 /// A set of types, ranks and densities, a bit each, so that one step checks all three.
@@ -17,6 +16,8 @@ pub(crate) struct Traits(u64);
 impl Traits {
     /// Admits no layout.
     pub const NONE: Self = Self(0);
+    /// That of a package's constant. No set has it, so such an argument always gets a further look.
+    const CONSTANT: u64 = 1 << 14;
 
     pub fn new(dtypes: impl IntoIterator<Item = DType>, ranks: RangeInclusive<u8>, strided: bool) -> Self {
         let bits = dtypes.into_iter().map(|dtype| 16 + dtype as u8).chain(ranks);
@@ -51,7 +52,8 @@ impl Key {
         let sizes = layout.shape().iter().try_fold(0_u128, |sizes, &size| {
             ((size as u128) < 1 << bits).then_some(sizes << bits | size as u128)
         });
-        let kind = u16::from_le_bytes([layout.rank << 2 | u8::from(addressable) << 1, layout.dtype as u8]);
+        let flags = u8::from(layout.is_constant()) << 7 | layout.rank << 2 | u8::from(addressable) << 1;
+        let kind = u16::from_le_bytes([flags, layout.dtype as u8]);
         // Being dense is not enough: it says nothing of the stride of an axis with one element.
         match sizes.filter(|_| layout.has_row_major_strides()) {
             Some(sizes) => {
@@ -63,35 +65,6 @@ impl Key {
                 Self([kind.into(), values.fold(0, |hash, value| mix(hash, *value as u64))])
             }
         }
-    }
-}
-
-/// One step of a quick hash.
-#[inline]
-pub(crate) fn mix(hash: u64, value: u64) -> u64 {
-    (hash.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-}
-
-/// A map whose keys are a few numbers that no outsider chooses.
-pub(crate) type QuickMap<K, V> = HashMap<K, V, BuildHasherDefault<QuickHasher>>;
-
-#[derive(Default)]
-pub(crate) struct QuickHasher(u64);
-
-impl Hasher for QuickHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|byte| self.write_u64((*byte).into()));
-    }
-
-    #[inline]
-    fn write_u64(&mut self, value: u64) {
-        self.0 = mix(self.0, value);
-    }
-
-    /// The high bits are the well mixed ones, and a table goes by the low.
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0.rotate_left(26)
     }
 }
 
@@ -126,6 +99,23 @@ impl Layout {
             strides[axis - 1] = strides[axis].saturating_mul(shape[axis].max(1));
         }
         Self::strided(dtype, shape, strides)
+    }
+
+    /// Whether it is that of a package's constant, or of a view of one.
+    pub fn is_constant(&self) -> bool {
+        self.traits.0 & Traits::CONSTANT != 0
+    }
+
+    pub fn into_constant(self) -> Self {
+        Self { traits: Traits(self.traits.0 | Traits::CONSTANT), ..self }
+    }
+
+    /// Equal constants share their memory, and the package's code relies on their values.
+    pub fn require_writable(&self) -> Result<()> {
+        match self.is_constant() {
+            true => Err(Error::invalid("a package's constant cannot be written; make a copy")),
+            false => Ok(()),
+        }
     }
 
     pub fn strided(dtype: DType, shape: &[usize], strides: &[usize]) -> Result<Self> {

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use kernpak_package::{self as package, Expr, Package, Scalar};
+use kernpak_package::{self as package, Package};
 
 use crate::function::FunctionPlan;
-use crate::kernel::is_function;
 use crate::site::Site;
-use crate::{Buffer, Context, Device, Error, Kernel, Result, hint, lock};
+use crate::{Buffer, Context, Device, Error, Kernel, KernelOptions, Result, hint, lock};
 
 /// A package whose code the caller has vouched for, on the devices that it was loaded on.
 ///
@@ -52,7 +51,7 @@ impl Module {
             return Ok(kernel.clone());
         }
         let kernel =
-            self.configure(name, &KernelOptions { variant: key.1.clone(), ..KernelOptions::new() })?;
+            self.configure(name, &variant.into_iter().fold(KernelOptions::new(), KernelOptions::variant))?;
         Ok(lock(&self.kernels).entry(key).or_insert(kernel).clone())
     }
 
@@ -71,7 +70,8 @@ impl Module {
     }
 
     /// One of the package's constants, which goes to `device` once, at its first use. Every caller gets the same
-    /// memory, and so do the functions that use it, so it is only to be read.
+    /// memory, and so do the functions that use it, so writing it is an error. Only a kernel whose signature
+    /// gives no access is trusted not to.
     pub fn constant(&self, device: &Device, name: &str) -> Result<Buffer> {
         self.site(device)?.constant(&self.package.constant(name)?)
     }
@@ -116,29 +116,25 @@ impl Module {
             None => self.package.kernel(name)?,
         };
         if model.body.is_some() {
-            return self.function(model, options);
+            options.require_none(&model)?;
+        } else {
+            options.apply(&mut model, &self.sites[0].builder.device)?;
         }
-        options.apply(&mut model, self.sites[0].builder.device.backend())?;
         let model = Arc::new(model);
+        if let Some(body) = &model.body {
+            return self.function(&model, body);
+        }
         Kernel::new(self.sites.iter().map(|site| (Arc::clone(&model), Arc::clone(site))).collect())
     }
 
-    fn function(&self, model: package::Kernel, options: &KernelOptions) -> Result<Kernel> {
-        let model = Arc::new(model);
-        let (Some(body), KernelOptions { variant: None, block: None, constants }) = (&model.body, options)
-        else {
-            return Err(is_function(&model, "variants or sizes"));
-        };
-        if !constants.is_empty() {
-            return Err(is_function(&model, "specialization constants"));
-        }
+    fn function(&self, model: &Arc<package::Kernel>, body: &package::Body) -> Result<Kernel> {
         // This also keeps one function from getting another, and so from getting itself.
-        self.package.check_steps(&model)?;
+        self.package.check_steps(model)?;
         let arrays =
             body.constants.values().map(|name| self.package.constant(name)).collect::<Result<Vec<_>, _>>()?;
         let callee = |launch: &package::Launch| self.shared(&launch.kernel, launch.variant.as_deref());
-        let plans = self.sites.iter().map(|site| FunctionPlan::new(&model, body, &arrays, callee, site));
-        Kernel::of_function(&model, self.sites.iter().map(|site| site.builder.device.clone()).zip(plans))
+        let plans = self.sites.iter().map(|site| FunctionPlan::new(model, body, &arrays, callee, site));
+        Kernel::of_function(model, self.sites.iter().map(|site| site.builder.device.clone()).zip(plans))
     }
 }
 
@@ -146,107 +142,4 @@ impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Module").field("package", &self.package).finish_non_exhaustive()
     }
-}
-
-/// Changes to a kernel's contract, for [`Module::kernel_with`].
-#[derive(Debug, Clone, Default)]
-pub struct KernelOptions {
-    variant: Option<String>,
-    block: Option<Vec<u32>>,
-    constants: Vec<(String, Scalar)>,
-}
-
-impl KernelOptions {
-    /// No changes.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Keeps only the variant with that label.
-    #[must_use]
-    pub fn variant(self, label: impl Into<String>) -> Self {
-        Self { variant: Some(label.into()), ..self }
-    }
-
-    /// Sets the work-group size, on up to three axes. A shader must leave it to specialization constants.
-    #[must_use]
-    pub fn block(self, threads: &[u32]) -> Self {
-        Self { block: Some(threads.into()), ..self }
-    }
-
-    /// Sets a specialization constant, given by its name or its id in decimal.
-    #[must_use]
-    pub fn specialize(mut self, constant: impl Into<String>, value: impl Into<Scalar>) -> Self {
-        self.constants.push((constant.into(), value.into()));
-        self
-    }
-
-    fn apply(&self, kernel: &mut package::Kernel, backend: package::Backend) -> Result<()> {
-        if let Some(label) = &self.variant {
-            keep_variant(kernel, label)?;
-        }
-        let is_ours = |variant: &&mut package::Variant| {
-            variant.code.iter().any(|code| code.target.backend() == backend)
-        };
-        let mut variants: Vec<_> = kernel.variants.iter_mut().filter(is_ours).collect();
-        for (variant, block) in
-            variants.iter_mut().filter_map(|variant| Some((variant, self.block.as_ref()?)))
-        {
-            variant.block = Some(block.iter().map(|size| Expr::from(*size)).collect());
-            for id in variant.code.iter().flat_map(|code| code.entry.block_ids).flatten() {
-                variant.spec.remove(&id);
-            }
-        }
-        for (key, value) in &self.constants {
-            specialize(&kernel.name, &mut variants, key, *value)?;
-        }
-        Ok(())
-    }
-}
-
-fn keep_variant(kernel: &mut package::Kernel, label: &str) -> Result<()> {
-    let foreign = kernel.foreign.iter().map(|variant| &variant.label);
-    let labels: Vec<&str> =
-        kernel.variants.iter().map(|variant| &variant.label).chain(foreign).map(String::as_str).collect();
-    if !labels.contains(&label) {
-        return Err(Error::invalid(format!(
-            "`{}` has no variant `{label}`{}",
-            kernel.name,
-            hint(label, &labels)
-        )));
-    }
-    kernel.variants.retain(|variant| variant.label == label);
-    kernel.foreign.retain(|variant| variant.label == label);
-    Ok(())
-}
-
-fn specialize(kernel: &str, variants: &mut [&mut package::Variant], key: &str, value: Scalar) -> Result<()> {
-    let (mut known, mut found) = (Vec::new(), false);
-    for variant in variants {
-        let declared: Vec<_> =
-            variant.all_code().flat_map(|code| code.entry.spec_constants.clone()).collect();
-        for constant in declared {
-            known.push(constant.key());
-            if !constant.is_called(key) {
-                continue;
-            }
-            let number =
-                value.number.encode(constant.dtype).map(|bits| package::Number::decode(bits, constant.dtype));
-            let expr = number
-                .filter(|number| number.as_f64().is_finite())
-                .and_then(|number| number.to_string().parse().ok());
-            let problem = || {
-                format!(
-                    "specialization constant `{key}` is {}, which cannot be {}",
-                    constant.dtype, value.number
-                )
-            };
-            variant.spec.insert(constant.id, expr.ok_or_else(|| Error::invalid(problem()))?);
-            found = true;
-        }
-    }
-    if found {
-        return Ok(());
-    }
-    Err(Error::invalid(format!("`{kernel}` has no specialization constant `{key}`{}", hint(key, &known))))
 }

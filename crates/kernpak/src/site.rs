@@ -87,7 +87,7 @@ impl Site {
                 bytes.slice(start..start + piece.len())?.write_bytes(&piece)?;
                 start += piece.len();
             }
-            Ok(bytes)
+            Ok(bytes.view(bytes.layout.into_constant(), 0))
         };
         match self.constants.get(array.id, || Ok(upload()?)) {
             Ok(bytes) => bytes.reinterpret(array.dtype, &array.shape),

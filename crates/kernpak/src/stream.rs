@@ -105,6 +105,7 @@ impl Stream {
 pub(crate) fn check_copy(device: &Device, from: &Buffer, to: &Buffer) -> Result<()> {
     from.layout.require_dense("copy from")?;
     to.layout.require_dense("copy to")?;
+    to.layout.require_writable()?;
     if (from.dtype(), from.len()) != (to.dtype(), to.len()) {
         return Err(Error::invalid(format!("cannot copy {} to {}", from.layout, to.layout)));
     }
@@ -116,6 +117,7 @@ pub(crate) fn check_copy(device: &Device, from: &Buffer, to: &Buffer) -> Result<
 
 pub(crate) fn check_fill(device: &Device, buffer: &Buffer) -> Result<()> {
     buffer.layout.require_dense("fill")?;
+    buffer.layout.require_writable()?;
     device.require_same(buffer.device(), "the buffer")
 }
 

@@ -66,6 +66,7 @@ impl Buffer {
     /// Replaces its bytes with `bytes`, which has as many.
     pub fn write_bytes(&self, bytes: &[u8]) -> Result<()> {
         self.require_bytes(bytes.len())?;
+        self.layout.require_writable()?;
         self.blocking(true, |queue, span| queue.write(span, bytes))
     }
 
@@ -207,6 +208,9 @@ impl Stream {
         self.device.require_same(buffer.device(), "the buffer")?;
         self.device.require_same(&host.resource.device, "the host buffer")?;
         buffer.require_bytes(host.bytes)?;
+        if upload {
+            buffer.layout.require_writable()?;
+        }
         if !buffer.is_empty() {
             let mut guard = self.lane.lock();
             // A replay would touch the host memory after it was given back.

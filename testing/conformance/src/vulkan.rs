@@ -126,10 +126,14 @@ impl Bound {
     ///
     /// # Safety
     /// The commands are valid, the semaphore is alive, and nothing else uses the queue meanwhile.
-    pub unsafe fn run(&self, after: (u64, u64), record: impl FnOnce(vk::CommandBuffer)) -> Outcome {
+    pub unsafe fn run(
+        &self,
+        after: kernpak::vulkan::RawEvent,
+        record: impl FnOnce(vk::CommandBuffer),
+    ) -> Outcome {
         use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
         let (device, queue) = (&self.device, vk::Queue::from_raw(self.raw.queue));
-        let (semaphores, values) = ([vk::Semaphore::from_raw(after.0)], [after.1]);
+        let (semaphores, values) = ([vk::Semaphore::from_raw(after.semaphore)], [after.value]);
         let to_host = [vk::MemoryBarrier::default()
             .src_access_mask(Access::MEMORY_WRITE)
             .dst_access_mask(Access::HOST_READ)];

@@ -43,7 +43,7 @@ export!(
     }
 
     fn kpk_device_best_for(package: &Package, name: &str, device: New<Device>) {
-        device.set(Device::best_for(&package.kernel(name)?)?)
+        device.set(Device::best_in(package, name)?)
     }
 
     fn kpk_device_open(backend: Backend, index: usize, options: OpenOptions, device: New<Device>) {

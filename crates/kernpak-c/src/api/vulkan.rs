@@ -78,8 +78,8 @@ export!(
 
     fn kpk_vulkan_raw_event(event: &Event, semaphore: Out<u64>, value: Out<u64>) {
         let point = vulkan::raw_event(event)?;
-        semaphore.set(point.0)?;
-        value.set(point.1)
+        semaphore.set(point.semaphore)?;
+        value.set(point.value)
     }
 
     fn kpk_vulkan_raw_module(program: &Program, device: &Device, raw: Out<u64>) {
@@ -88,7 +88,7 @@ export!(
 
     fn kpk_vulkan_raw_pipeline(kernel: &Kernel, device: &Device, pipeline: Out<u64>, layout: Out<u64>) {
         let handles = vulkan::raw_pipeline(kernel, device)?;
-        pipeline.set(handles.0)?;
-        layout.set(handles.1)
+        pipeline.set(handles.pipeline)?;
+        layout.set(handles.layout)
     }
 );

@@ -135,13 +135,15 @@ impl Judge<'_> {
     }
 
     fn constants(&self) -> Judged<Vec<(u32, u64)>> {
-        let mut constants = Vec::new();
-        for (id, dtype, Formula { program, source, .. }) in &self.plan.spec {
+        let mut constants = self.variant.spec_bits.clone();
+        for id in constants.iter().map(|(id, _)| id).chain(self.plan.spec.iter().map(|(id, ..)| id)) {
             let mut images =
                 self.variant.libraries.iter().flat_map(|library| &library.code).chain([self.code]);
             if !images.any(|code| code.entry.spec_constants.iter().any(|constant| constant.id == *id)) {
                 return Err(format!("cannot be given specialization constant {id}"));
             }
+        }
+        for (id, dtype, Formula { program, source, .. }) in &self.plan.spec {
             // A profile with no product behind it may not know the property that this reads.
             if self.device.name.is_some() || program.as_constant().is_some() {
                 let value =

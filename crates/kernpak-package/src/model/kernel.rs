@@ -130,6 +130,10 @@ pub struct Variant {
     /// device, a launch must name one.
     #[serde(skip_serializing_if = "is_default")]
     pub distinct: bool,
+    /// The bits of specialization constants that a caller has set, by id. No expression could give all of them.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub spec_bits: Vec<(u32, u64)>,
 }
 
 impl Variant {

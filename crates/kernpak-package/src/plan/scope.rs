@@ -74,6 +74,8 @@ pub struct BufferInput {
     pub registers: BufferRegisters,
     pub broadcast: bool,
     pub writes: bool,
+    /// Whether the signature says so, and does not just leave it open.
+    pub surely_writes: bool,
 }
 
 impl Input {
@@ -294,7 +296,9 @@ impl Scope {
         self.allocate(registers.len())?;
         let element =
             ty.element.as_ref().map_or(Ok(Wanted::Any), |ty| self.types.resolve(&ty.to_string()))?;
-        Ok(BufferInput { element, registers, broadcast: ty.broadcast, writes: ty.access.may_write() })
+        let (writes, surely_writes) =
+            (ty.access.may_write(), matches!(ty.access, crate::Access::Out | crate::Access::InOut));
+        Ok(BufferInput { element, registers, broadcast: ty.broadcast, writes, surely_writes })
     }
 
     fn text_selector(&mut self, name: &str, choices: &[String]) -> Result<Input, String> {

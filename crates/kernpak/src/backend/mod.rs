@@ -12,6 +12,7 @@ pub mod cuda;
 mod exit;
 mod hazards;
 pub mod level_zero;
+pub mod released;
 mod replay;
 pub mod vulkan;
 
@@ -21,7 +22,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kernpak_package::{Backend, TensorMap};
+use kernpak_package::plan::volume;
+use kernpak_package::{Backend, Format, Target, TensorMap};
 
 use crate::batch::Dependencies;
 use crate::layout::Layout;
@@ -61,8 +63,32 @@ pub(crate) fn connect(backend: Backend, options: &OpenOptions) -> Result<Box<dyn
     }
 }
 
+/// How a driver API differs from the others, where the layers above must know.
+pub(crate) struct Dialect {
+    /// The kind of its entries in the cache.
+    pub cache_kind: &'static str,
+    /// What a program that it has built is taken to be. With no target, it is for the device's own.
+    pub program: (Format, Option<Target>),
+    pub has_dynamic_shared: bool,
+    pub has_signless_integers: bool,
+    /// Whether its binaries may be in a container that only the driver reads.
+    pub has_opaque_binaries: bool,
+    /// Whether it implements [`Compiler::link_dynamically`].
+    pub links_dynamically: bool,
+}
+
+/// Fails if a cooperative grid has more work-groups than the `most` that can be resident.
+pub(crate) fn require_resident(grid: [u32; 3], most: Option<u32>) -> Result<()> {
+    match (volume(grid), most) {
+        (groups, Some(most)) if groups > most.into() => Err(Error::too_many_groups(groups, most.into())),
+        _ => Ok(()),
+    }
+}
+
 /// One open device.
 pub(crate) trait Driver: Compiler + Any + Send + Sync {
+    fn dialect(&self) -> &'static Dialect;
+
     /// Equal for two drivers exactly when they can use each other's memory and streams.
     fn identity(&self) -> (usize, u64);
 

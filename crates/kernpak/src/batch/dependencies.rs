@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::backend::{Command, Span, Touch};
-use crate::layout::QuickMap;
+use crate::hash::QuickMap;
 
 /// What each command reads and writes. Two lists of commands that alias alike have equal ones.
 ///

@@ -85,7 +85,8 @@ impl Entry {
     #[inline(always)]
     fn repeat(&mut self, staged: &Staged<'_>, known: Option<&Dependencies>) -> Option<Change> {
         let [Command::Launch(function, old)] = &mut self.commands[..] else { return None };
-        if !(staged.is_plain() && self.scratch.is_empty() && can_become(function, old, staged)) {
+        if !(staged.is_plain(self.held.len()) && self.scratch.is_empty() && can_become(function, old, staged))
+        {
             return None;
         }
         let mut change = Change::None;

@@ -57,7 +57,7 @@ pub(crate) struct FunctionPlan {
     plan: BodyPlan,
     signature: Signature,
     /// For each step that is a launch, its kernel or why this device has none.
-    callees: Vec<Option<Result<Kernel, String>>>,
+    callees: Vec<Option<Result<Kernel>>>,
     constants: Vec<Constant>,
     /// What the contract lacks for a call to be safe.
     pub gap: Option<String>,
@@ -81,8 +81,8 @@ impl FunctionPlan {
             let Action::Launch(launch) = &step.action else { return Ok(None) };
             let always_runs = compiled.guards.iter().all(|guard| guard.program.as_constant() == Some(1));
             match callee(launch).and_then(|kernel| kernel.plan_on(device).map(drop).map(|()| kernel)) {
-                Err(error) if always_runs => Err(in_step(model, index, error)),
-                found => Ok(Some(found.map_err(|error| error.to_string()))),
+                Err(error) if always_runs || error.may_pass() => Err(in_step(model, index, error)),
+                found => Ok(Some(found)),
             }
         });
         Ok(Self {
@@ -226,7 +226,7 @@ impl FunctionPlan {
         }
         let geometry = operands.geometry(step)?;
         operands.with_args(&step.operands, |args| match (self.action(index), &self.callees[index], args) {
-            (_, Some(Err(why)), _) => Err(Error::unsupported(why)),
+            (_, Some(Err(why)), _) => Err(why.again()),
             (_, Some(Ok(kernel)), _) => {
                 let plan = kernel.plan_on(self.device())?;
                 // The function is part of the contract that its package is trusted to keep.

@@ -16,6 +16,8 @@ pub(super) enum Unsuited {
     Element,
     Rank,
     NotDense,
+    /// It is a package's constant, and would be written.
+    Constant,
     /// Its bytes are not whole blocks of this type.
     Blocks(Element),
     Alignment(Element),
@@ -101,6 +103,7 @@ pub(super) fn bind_buffer(
     require(buffer.device() == device, Unsuited::Device)?;
     let element = element_of(input.element, layout, scope, registers).ok_or(Unsuited::Element)?;
     require(layout.dense || place.strided, Unsuited::NotDense)?;
+    require(!(input.surely_writes && layout.is_constant()), Unsuited::Constant)?;
     let (mut axes, mut rank, mut count) = (layout.axes, layout.rank, layout.count);
     if let Some(block) = element.as_opaque() {
         (axes, rank) = in_blocks(layout, block, place).ok_or(Unsuited::Blocks(element))?;

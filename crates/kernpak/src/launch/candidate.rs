@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use kernpak_package::plan::{Condition, Formula, Registers, Test, Usable, VariantPlan};
-use kernpak_package::{Backend, Effects, Fit};
+use kernpak_package::{Effects, Fit};
 
 use super::bounds::Bounds;
 use super::call::Call;
@@ -177,7 +177,7 @@ impl Candidate {
         let function = self.functions.get((image, fit.clone()), || Arc::clone(&loaded).function(&request))?;
         let slots = Slots::new(variant, &self.plan, limits);
         let routes = slots.routes(&subject.scope.inputs);
-        let bounds = Bounds::new(&*function, &code.entry, fit, limits, device.backend() == Backend::Cuda);
+        let bounds = Bounds::new(&*function, &code.entry, fit, limits, device.dialect().has_dynamic_shared);
         let bounds = bounds.map_err(LoadError::Refused)?;
         Ok(Built {
             resource: Resource::new(device, Arc::clone(&function) as _),

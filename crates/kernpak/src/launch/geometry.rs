@@ -52,7 +52,7 @@ impl Geometry {
     pub(super) fn digest(&self) -> u64 {
         let sizes = self.grid.iter().map(|(grid, _)| grid).chain(&self.block).flatten();
         sizes.fold(self.shared_bytes.map_or(0, u64::from), |digest, size| {
-            crate::layout::mix(digest, *size as u64)
+            crate::hash::mix(digest, *size as u64)
         })
     }
 

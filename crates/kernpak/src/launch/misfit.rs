@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
+use kernpak_package::DType;
 use kernpak_package::plan::{Fault, Formula, Registers};
-use kernpak_package::{Backend, DType};
 
 use super::call::Call;
 use crate::Error;
@@ -161,7 +161,7 @@ impl Misfit<'_> {
                 )
             }
             Self::Shared { bytes, .. }
-                if call.device.backend() != Backend::Cuda
+                if !call.device.dialect().has_dynamic_shared
                     && bytes as u64 <= call.device.info().profile.limits.shared_bytes =>
             {
                 format!("{} has no dynamic shared memory", call.device.backend())

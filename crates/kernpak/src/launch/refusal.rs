@@ -101,6 +101,7 @@ impl Call<'_> {
         let block = |element: Element| element.as_opaque().map_or((0, 0), |block| (block.bytes, block.align));
         match (bind_buffer(input, buffer, self.scope, self.device, registers), input.element) {
             (Err(Unsuited::Device), _) => self.device.elsewhere(buffer.device()),
+            (Err(Unsuited::Constant), _) => "is a package's constant, but would be written".into(),
             (Err(Unsuited::NotDense), _) => {
                 format!("is {layout}, a view that is not dense, but the signature takes no strides")
             }

@@ -12,7 +12,8 @@ use super::subject::Subject;
 use super::{Arg, Geometry};
 use crate::Buffer;
 use crate::backend::Dispatch;
-use crate::layout::{Axes, mix};
+use crate::hash::mix;
+use crate::layout::Axes;
 
 /// Kernels share a row only past this many.
 const ROWS: usize = 64;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use kernpak_package::plan::{BufferInput, Input, volume};
+use kernpak_package::plan::{BufferInput, Input};
 
 use super::fill::{Destination, ScratchSlot};
 use super::repeat::Prepared;
 use super::{Arg, Frame, Geometry, Plan};
 use crate::backend::{Dispatch, Function, Span, Touch};
-use crate::{Buffer, Error, Result};
+use crate::{Buffer, Result};
 
 /// It is complete but for its scratch, and for what it touches until that is listed.
 pub(crate) struct Staged<'a> {
@@ -40,10 +40,13 @@ impl<'a> Staged<'a> {
         !self.scratch_bytes.is_empty()
     }
 
-    /// Whether it touches just its buffers, and every call of its kernel has as many.
+    /// Whether it touches just its buffers, and has as many as a call of its kernel that had `before`.
     #[inline]
-    pub fn is_plain(&self) -> bool {
-        !self.has_scratch() && self.plan.optional_buffers.is_empty()
+    pub fn is_plain(&self, before: usize) -> bool {
+        // Where a contract has gaps, a pointer may be null and a word may be a number.
+        !self.has_scratch()
+            && self.plan.optional_buffers.is_empty()
+            && (self.plan.gap.is_none() || self.buffers().count() == before)
     }
 
     #[inline(always)]
@@ -140,8 +143,8 @@ fn reach(input: &Input, buffer: &Buffer) -> Span {
 /// A driver would refuse too large a grid only at the submission, and need not check a patch at all.
 #[inline(never)]
 fn require_resident(function: &dyn Function, dispatch: &Dispatch) -> Result<()> {
-    match (volume(dispatch.grid), function.resident_groups(dispatch.block, dispatch.shared_bytes)?) {
-        (groups, Some(most)) if groups > most.into() => Err(Error::too_many_groups(groups, most.into())),
-        _ => Ok(()),
-    }
+    crate::backend::require_resident(
+        dispatch.grid,
+        function.resident_groups(dispatch.block, dispatch.shared_bytes)?,
+    )
 }

@@ -8,7 +8,7 @@ use kernpak_package::{Number, Scalar};
 use super::candidate::Candidate;
 use super::{Arg, Geometry};
 use crate::Device;
-use crate::layout::mix;
+use crate::hash::mix;
 
 pub(super) struct Subject {
     /// No other subject ever has it, and it is not 0.

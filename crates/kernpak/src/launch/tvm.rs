@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use kernpak_package::{Array, Axis, Backend, LaunchTag};
+use kernpak_package::{Array, Axis, LaunchTag};
 
 use super::{Geometry, Plan};
 use crate::backend::Dispatch;
@@ -52,7 +52,7 @@ impl Plan {
         }
         let variant = &self.kernel.variants[self.subject.candidates[candidate].index];
         let has_shared = variant.shared.is_some() || given.is_some_and(|given| given.given().shared);
-        if tags.contains(&LaunchTag::Shared) && !has_shared && self.device().backend() == Backend::Cuda {
+        if tags.contains(&LaunchTag::Shared) && !has_shared && self.device().dialect().has_dynamic_shared {
             return Err(Error::invalid(format!(
                 "`{name}` uses dynamic shared memory, so a launch must give its size"
             )));

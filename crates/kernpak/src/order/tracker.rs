@@ -6,7 +6,7 @@ use super::deferred::Deferred;
 use super::lane::captured;
 use super::usage::Stamp;
 use super::{Lane, LaneGuard, Usage};
-use crate::backend::{Driver, Keep, insist};
+use crate::backend::{Driver, Keep, insist, released};
 use crate::{Error, Result, lock};
 
 /// A resource that some work is about to use.
@@ -116,7 +116,7 @@ impl Tracker {
 
     /// Waits for the work of a lane that has no marker after it, which takes the whole device.
     fn finish_unmarked(&self, lane: &LaneGuard<'_>) -> Result<()> {
-        crate::backend::cuda::release_graph_resources();
+        released::collect();
         if lane.queue.is_some() || lane.last_graph.strong_count() > 0 {
             return Err(unordered_capture());
         }
@@ -188,7 +188,7 @@ impl Tracker {
 
     /// Releases what no work uses any more. It never waits, and skips a lane that is busy.
     pub fn collect(&self) {
-        crate::backend::cuda::release_graph_resources();
+        released::collect();
         for (lane, first, last) in self.deferred.awaited() {
             if !lane.has_retired(last) {
                 let sequence = if lane.has_retired(first) { last } else { first };

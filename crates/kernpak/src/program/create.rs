@@ -124,7 +124,7 @@ impl Build {
             options: BuildOptions::new(),
             log: Log::default(),
             interface: Interface::default(),
-            target: if own.backend() == Backend::LevelZero { Target::Spirv64 } else { own },
+            target: device.dialect().program.1.unwrap_or(own),
             image: None,
         }
     }
@@ -164,8 +164,7 @@ impl Build {
     fn of_native(context: &Context, device: &Device, bytes: &[u8]) -> Result<Self> {
         let images = match read(bytes, device.backend()) {
             Ok(images) => images,
-            // These drivers have containers of their own, which only they can read.
-            Err(_) if device.backend() != Backend::Cuda && is_opaque(bytes) => {
+            Err(_) if device.dialect().has_opaque_binaries && is_opaque(bytes) => {
                 return Ok(Self::opaque(context, device, bytes));
             }
             Err(error) => return Err(error),

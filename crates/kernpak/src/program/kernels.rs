@@ -127,7 +127,7 @@ impl Build {
         let params = Param::for_slots(&slots);
         let args = params.iter().flat_map(|param| param.name.parse::<Expr>()).map(Binding::Value).collect();
         let mut kernel = package::Kernel::new(&entry.name, params);
-        let format = if matches!(self.target, Target::Cuda(_)) { Format::Cubin } else { Format::Spirv };
+        let format = self.builder.device.dialect().program.0;
         let mut variant = Variant::new(
             "program",
             vec![Code::new(ImageId::of(&[]), format, self.target, entry)],

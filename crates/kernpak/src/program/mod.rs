@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use kernpak_package::plan::Interface;
-use kernpak_package::{Backend, DType, Metadata, Scalar, SpecConstant, Target};
+use kernpak_package::{DType, Metadata, Scalar, SpecConstant, Target};
 
 use crate::backend::{Constant, Image, Unit};
 use crate::compile::Builder;
@@ -165,16 +165,9 @@ impl Program {
     /// Sets a constant, given by its name or its id in decimal, on each device where it is still IL.
     /// The value is converted to the constant's type, and must fit it.
     pub fn set_constant(&mut self, constant: &str, value: impl Into<Scalar>) -> Result<()> {
-        let (&SpecConstant { id, dtype, .. }, number) = (self.constant(constant)?, value.into().number);
-        let problem = || {
-            Error::invalid(format!(
-                "specialization constant `{constant}` is {dtype}, which cannot be {number}"
-            ))
-        };
-        // Integers of the Kernel dialect have no sign.
-        let is_signless = dtype.is_signed() && self.context.backend() == Backend::LevelZero;
-        let unsigned = || number.encode(DType::integer(dtype.bytes(), false).filter(|_| is_signless)?);
-        let bits = number.encode(dtype).or_else(unsigned).ok_or_else(problem)?;
+        let declared @ &SpecConstant { id, dtype, .. } = self.constant(constant)?;
+        let bits =
+            crate::kernel_options::constant_bits(declared, constant, value.into(), &self.devices()[0])?;
         self.store_constant(Constant { id, dtype, bits });
         Ok(())
     }

@@ -57,7 +57,7 @@ impl Program {
             .ok_or_else(|| Error::invalid("a link needs at least one program"))?
             .devices()
             .to_vec();
-        if devices[0].backend() != crate::Backend::LevelZero {
+        if !devices[0].dialect().links_dynamically {
             return Err(Error::unsupported(
                 "only Level Zero links modules dynamically; use `Program::from_objects`",
             ));

@@ -240,3 +240,49 @@ fn a_step_that_names_its_variant_decides_the_best_device() {
         Ok(())
     });
 }
+
+#[test]
+fn a_constant_cannot_be_written() {
+    on_each_device(Needs::BASELINE, |device| {
+        let module =
+            load(device, &pack(&["y: out u32[64]"], &[], vec![launch("step", &["ramp", "y", "0", "0"])])?)?;
+        let (ramp, step, stream) =
+            (module.constant(device, "tables.ramp")?, module.kernel("step")?, device.stream()?);
+        let (x, y) = (device.zeros(DType::U32, &[64])?, device.zeros(DType::U32, &[64])?);
+        // The stream then knows a call of that form.
+        step.launch(&stream, (&x, &y, 0, 0))?;
+        let written = "argument `y` of `step` is a package's constant, but would be written";
+        assert_eq!(refusal(step.launch(&stream, (&x, &ramp, 0, 0))), written);
+        assert_eq!(refusal(device.batch().launch(&step, (&x, &ramp.reshape(&[64])?, 0, 0))), written);
+        assert!(refusal(module.kernel("f")?.launch(&stream, (&ramp,))).contains("is a package's constant"));
+        for refused in [
+            ramp.slice(..1)?.write(&[7_u32]),
+            stream.fill(&ramp, 0),
+            stream.copy(&x, &ramp),
+            device.batch().fill(&ramp, 0).map(drop),
+            stream.upload(device.host_buffer(256)?, &ramp).map(drop),
+        ] {
+            assert_eq!(refusal(refused), "a package's constant cannot be written; make a copy");
+        }
+        step.launch(&stream, (&ramp, &y, 1, 0))?;
+        assert_eq!((ramp.read::<u32>()?, y.read::<u32>()?[2]), (counting(64), stepped(2, [1])));
+        Ok(ramp.copy_to(device)?.write(&[0_u32; 64])?)
+    });
+}
+
+#[test]
+fn a_guarded_step_with_no_variant_fails_as_its_kernel_would() {
+    on_each_device(Needs::VULKAN, |device| {
+        let steps = vec![when("wanted", launch("ticket", &["y"]))];
+        let f = function(device, &["y: out u32[1]", "wanted: bool"], &[], steps)?;
+        let (stream, y) = (device.stream()?, device.zeros(DType::U32, &[1])?);
+        f.launch(&stream, (&y, false))?;
+        let error = f.launch(&stream, (&y, true)).unwrap_err();
+        assert!(
+            matches!(error.root(), kernpak::Error::NoVariant { kernel, .. } if kernel == "ticket"),
+            "{error:?}"
+        );
+        assert!(refusal(Device::best_for(f.contract())).contains("is a function"));
+        Ok(())
+    });
+}

@@ -73,6 +73,11 @@ fn specialization_constants_come_from_the_code_the_manifest_or_the_caller() {
         let eighth = (device.info().profile.limits.threads / 8) as f32;
         let cases = [
             (defaults.clone(), [2.0, 0.0, -1.0, 1.5]),
+            (defaults.clone().specialize("SCALE", f32::NEG_INFINITY), [2.0, 0.0, -1.0, f32::NEG_INFINITY]),
+            (
+                defaults.clone().specialize("OFFSET", 1).specialize("5", i32::MIN),
+                [2.0, 0.0, i32::MIN as f32, 1.5],
+            ),
             (set.clone(), [eighth, 1.0, -7.0, 0.25]),
             (
                 defaults.clone().block(&[33]).specialize("FLAG", true).specialize("9", -0.5),

@@ -89,12 +89,9 @@ fn a_kernel_goes_out_and_is_borrowed_back() {
                 )?,
                 // Nothing tells what a pipeline's layout holds, so it only goes out.
                 _ => {
-                    let (pipeline, layout) = vulkan::raw_pipeline(&owner, device)?;
-                    assert!(
-                        pipeline != 0
-                            && layout != 0
-                            && vulkan::raw_pipeline(&owner, device)? == (pipeline, layout)
-                    );
+                    let handles @ vulkan::RawPipeline { pipeline, layout, .. } =
+                        vulkan::raw_pipeline(&owner, device)?;
+                    assert!(pipeline != 0 && layout != 0 && vulkan::raw_pipeline(&owner, device)? == handles);
                     return Ok(());
                 }
             }

@@ -101,3 +101,22 @@ fn large_shared_memory_is_opted_in_to_for_a_new_node_and_for_a_patch() {
         }
     });
 }
+
+#[test]
+fn a_pointer_that_was_null_adds_its_buffer_to_those_that_a_step_keeps() {
+    on_sm_90(|fake, device, stream| {
+        let keys = "params = ['x: in f32*', 'y: out f32*']";
+        let copy = load(device, &crate::probe::with_slots("u64 u64", keys)).kernel("k").unwrap();
+        let (x, y, mut batch) = (floats(device, 1), floats(device, 1), device.batch());
+        let sizes = kernpak::Geometry::new();
+        // SAFETY: the fake driver runs nothing.
+        unsafe {
+            let step = batch.launch_unchecked(&copy, &sizes, (kernpak::Arg::None, &y)).unwrap();
+            batch.update_unchecked(step, &sizes, (&x, &y)).unwrap();
+        }
+        drop((x, y));
+        submit(fake, &mut batch, stream);
+        stream.synchronize().unwrap();
+        assert_eq!(fake.alive().device_memory, 2);
+    });
+}

@@ -11,7 +11,7 @@ pub struct Probe<'a> {
 }
 
 /// A package of `k`, with a slot for each PTX type in `slots`, as in `u64 f32 b8[24]`.
-fn with_slots(slots: &str, keys: &str) -> Package {
+pub fn with_slots(slots: &str, keys: &str) -> Package {
     let slots = slots.split_whitespace().enumerate().map(|(index, slot)| match slot.strip_prefix("b8[") {
         Some(length) => format!(".param .align 8 .b8 p{index}[{length}"),
         None => format!(".param .{slot} p{index}"),

@@ -31,8 +31,10 @@ fn small(name: &str) -> Vec<u8> {
     builder.add_microkernel(microkernel).unwrap().add_constant(name, constant).unwrap().to_bytes().unwrap()
 }
 
+type Read = fn(&Package) -> Result<String, Error>;
+
 /// Each way to read some of [`small`], as text.
-const READS: [fn(&Package) -> Result<String, Error>; 6] = [
+const READS: [Read; 6] = [
     |package| Ok(format!("{:?} {:?} {:?}", package.name(), package.kernel_names()?, package.tvm()?)),
     |package| Ok(format!("{:?}", package.image(package.kernel("sum")?.variants[0].code[0].image)?)),
     |package| Ok(format!("{:?}", package.image(package.microkernel("assembly")?.code[0].image)?)),

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::api::{Api, Handle, call};
-use crate::backend::Keep;
+use crate::backend::{Keep, released};
 use crate::{Error, Result, lock};
 
 const CAPTURE_ACTIVE: i32 = 1;
@@ -17,22 +16,10 @@ const MOVE_TO_GRAPH: u32 = 1;
 /// What one graph uses, by address so that each is held once.
 type Held = Mutex<HashMap<usize, Keep>>;
 
-/// A user object's destructor may not call the driver, so it leaves its contents here.
-static RELEASED: Mutex<Vec<Arc<Held>>> = Mutex::new(Vec::new());
-static ANY_RELEASED: AtomicBool = AtomicBool::new(false);
-
-/// Lets go of what destroyed graphs were holding.
-pub(crate) fn release_graph_resources() {
-    if ANY_RELEASED.load(Ordering::Relaxed) && ANY_RELEASED.swap(false, Ordering::Acquire) {
-        let released = std::mem::take(&mut *lock(&RELEASED));
-        drop(released);
-    }
-}
-
+/// A user object's destructor may not call the driver.
 extern "C" fn on_graph_destroyed(held: *mut c_void) {
     // SAFETY: this is the pointer from `Arc::into_raw` in `attach`, and the driver calls this once.
-    lock(&RELEASED).push(unsafe { Arc::from_raw(held.cast::<Held>()) });
-    ANY_RELEASED.store(true, Ordering::Release);
+    released::leave(unsafe { Arc::from_raw(held.cast::<Held>()) });
 }
 
 /// A stream's link to the graph that it last captured into.

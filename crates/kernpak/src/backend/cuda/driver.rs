@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use kernpak_package::{DType, Target, Version};
+use kernpak_package::{DType, Format, Target, Version};
 
 use super::api::{Code, Handle, TensorMapBytes, call, raw_call};
 use super::compile::Toolchain;
@@ -12,7 +12,9 @@ use super::context::Context;
 use super::function::Abilities;
 use super::graph::Graph;
 use super::queue::CudaQueue;
-use crate::backend::{Command, Driver, HostMemory, Memory, Queue, Recording, Span, TensorMapRequest};
+use crate::backend::{
+    Command, Dialect, Driver, HostMemory, Memory, Queue, Recording, Span, TensorMapRequest,
+};
 use crate::batch::Dependencies;
 use crate::{DeviceInfo, Error, Result};
 
@@ -71,6 +73,17 @@ impl CudaDriver {
 }
 
 impl Driver for CudaDriver {
+    fn dialect(&self) -> &'static Dialect {
+        &Dialect {
+            cache_kind: "cuda",
+            program: (Format::Cubin, None),
+            has_dynamic_shared: true,
+            has_signless_integers: false,
+            has_opaque_binaries: false,
+            links_dynamically: false,
+        }
+    }
+
     fn identity(&self) -> (usize, u64) {
         (self.context.api.cuInit.get().map_or(0, |init| init as usize), self.context.handle.0 as u64)
     }

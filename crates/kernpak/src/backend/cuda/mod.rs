@@ -22,5 +22,4 @@ mod settings;
 mod stamp;
 mod tool;
 
-pub(crate) use capture::release_graph_resources;
 pub(super) use platform::connect;

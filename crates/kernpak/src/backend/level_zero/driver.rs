@@ -3,16 +3,29 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use kernpak_package::{Format, Target};
+
 use super::context::{Allocation, Context, Side};
 use super::queue::ZeQueue;
 use super::replay::Replay;
-use crate::backend::{Command, Driver, HostMemory, Memory, Queue, Recording};
+use crate::backend::{Command, Dialect, Driver, HostMemory, Memory, Queue, Recording};
 use crate::batch::Dependencies;
 use crate::{Error, Result};
 
 pub(super) struct ZeDriver(pub Arc<Context>);
 
 impl Driver for ZeDriver {
+    fn dialect(&self) -> &'static Dialect {
+        &Dialect {
+            cache_kind: "level-zero",
+            program: (Format::Spirv, Some(Target::Spirv64)),
+            has_dynamic_shared: false,
+            has_signless_integers: true,
+            has_opaque_binaries: true,
+            links_dynamically: true,
+        }
+    }
+
     fn identity(&self) -> (usize, u64) {
         (self.0.handle.0 as usize, self.0.hardware.device.0 as u64)
     }

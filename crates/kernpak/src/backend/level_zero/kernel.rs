@@ -5,16 +5,15 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
-use kernpak_package::plan::volume;
 use kernpak_package::{Effects, Place, Slot, Type};
 
 use super::api::{Code, Handle, call, list, raw_call, text};
 use super::context::{Context, Owned};
 use super::module::{Module, refuse_code};
 use super::types::*;
+use crate::Result;
 use crate::backend::{Dispatch, Function, FunctionRequest, LoadError, Resources};
 use crate::order::Lock;
-use crate::{Error, Result};
 
 /// A `ze_kernel_handle_t`, which must go before its module.
 pub(super) struct KernelObject {
@@ -276,10 +275,7 @@ impl ZeFunction {
 
     /// A cooperative grid that is too large would hang, and the driver need not refuse it.
     fn require_resident(&self, grid: [u32; 3]) -> Result<()> {
-        match (volume(grid), self.most_groups()?) {
-            (groups, Some(most)) if groups > most.into() => Err(Error::too_many_groups(groups, most.into())),
-            _ => Ok(()),
-        }
+        crate::backend::require_resident(grid, self.most_groups()?)
     }
 }
 

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use ash::vk::Handle;
 use gpu_allocator::MemoryLocation;
 
+use kernpak_package::Format;
+
 use super::binary::Binary;
 use super::gpu::Gpu;
 use super::memory::{OwnedBuffer, host_memory};
@@ -12,7 +14,7 @@ use super::queue::VulkanQueue;
 use super::replay::Replay;
 use super::shader::{Shader, check_options};
 use crate::backend::{
-    Command, Compiler, Driver, HostMemory, Image, Job, LoadError, Memory, Queue, Recording, Unit,
+    Command, Compiler, Dialect, Driver, HostMemory, Image, Job, LoadError, Memory, Queue, Recording, Unit,
 };
 use crate::batch::Dependencies;
 use crate::{Log, Result};
@@ -40,6 +42,17 @@ impl Compiler for VulkanDriver {
 }
 
 impl Driver for VulkanDriver {
+    fn dialect(&self) -> &'static Dialect {
+        &Dialect {
+            cache_kind: "vulkan",
+            program: (Format::Spirv, None),
+            has_dynamic_shared: false,
+            has_signless_integers: false,
+            has_opaque_binaries: true,
+            links_dynamically: false,
+        }
+    }
+
     fn identity(&self) -> (usize, u64) {
         (self.0.instance.raw.handle().as_raw() as usize, self.0.device.handle().as_raw())
     }

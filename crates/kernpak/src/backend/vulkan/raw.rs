@@ -169,10 +169,20 @@ pub fn raw_buffer(buffer: &Buffer) -> Result<RawRange> {
     Ok(RawRange { buffer: buffer.span.handle, offset: buffer.span.start, addressable: buffer.addressable })
 }
 
-/// The timeline `VkSemaphore` and the value that the event stands for, valid while the event is.
-pub fn raw_event(event: &Event) -> Result<(u64, u64)> {
+/// A point on a timeline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RawEvent {
+    /// The `VkSemaphore`.
+    pub semaphore: u64,
+    /// The value that it reaches.
+    pub value: u64,
+}
+
+/// What the event stands for, valid while the event is.
+pub fn raw_event(event: &Event) -> Result<RawEvent> {
     let point = downcast::<Point>(&*event.marker)?;
-    Ok((point.timeline.handle.as_raw(), point.value))
+    Ok(RawEvent { semaphore: point.timeline.handle.as_raw(), value: point.value })
 }
 
 /// An executable program around a `VkShaderModule`. Vulkan tells nothing of a module, so its kernels
@@ -203,9 +213,19 @@ pub fn raw_module(program: &Program, device: &Device) -> Result<u64> {
     Ok(downcast::<Shader>(program.image(device)?)?.handle()?.as_raw())
 }
 
-/// The `VkPipeline` and the `VkPipelineLayout` of the kernel's first variant for `device`, valid while the kernel is.
-pub fn raw_pipeline(kernel: &Kernel, device: &Device) -> Result<(u64, u64)> {
+/// A kernel's handles.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RawPipeline {
+    /// The `VkPipeline`.
+    pub pipeline: u64,
+    /// Its `VkPipelineLayout`.
+    pub layout: u64,
+}
+
+/// Those of the kernel's first variant for `device`, valid while the kernel is.
+pub fn raw_pipeline(kernel: &Kernel, device: &Device) -> Result<RawPipeline> {
     let function = kernel.function(device)?;
     let pipeline = downcast::<Pipeline>(&*function)?;
-    Ok((pipeline.handle.as_raw(), pipeline.layout.as_raw()))
+    Ok(RawPipeline { pipeline: pipeline.handle.as_raw(), layout: pipeline.layout.as_raw() })
 }

@@ -3,6 +3,7 @@
 use std::ptr;
 
 use kernpak::{Backend, Cache, DType, Error, Ownership, Program, Result, level_zero};
+use kernpak_conformance::skip;
 use kernpak_interposer::Interposer;
 
 use crate::rig::{Rig, Way, interposed};
@@ -90,7 +91,7 @@ fn any_call_can_fail() {
     interposed(Backend::LevelZero, |interposer| {
         let (rig, mut calls) = (rig(interposer), declared_calls("level_zero/api.rs", "ze"));
         if !rig.options.list(Backend::LevelZero).unwrap()[0].profile.cooperative {
-            kernpak_conformance::skip("cooperative launches", "the device has none");
+            skip("cooperative launches", "the device has none");
             calls.retain(|call| !call.contains("Cooperative"));
         }
         sweep(&rig, &[&PORTABLE[..], &own].concat(), |_| calls)
@@ -99,5 +100,8 @@ fn any_call_can_fail() {
 
 #[test]
 fn a_soak_leaves_nothing() {
-    interposed(Backend::LevelZero, |interposer| rig(interposer).soak());
+    interposed(Backend::LevelZero, |interposer| match rig(interposer) {
+        rig if rig.computes => rig.soak(),
+        _ => skip("simulated devices", "they signal no event, so none is ever used again"),
+    });
 }

@@ -159,6 +159,9 @@ impl Plan {
                 if buffers.clone().all(claim) && claim(code) {
                     break (position, built, Some(stamp));
                 }
+                if position.is_none() {
+                    guard.frame.repeats.unsee(&self.subject, args, given);
+                }
                 guard = tracker.acquire(guard, uses())?;
             } else if settled {
                 retain_in_capture(&call, built, &mut guard)?;

@@ -150,6 +150,15 @@ impl Repeats {
         Lookup::New
     }
 
+    /// Takes back a first sight of this form, for a call that is about to be looked up again.
+    #[cold]
+    pub fn unsee(&mut self, subject: &Subject, args: &[Arg<'_>], given: Option<&Geometry>) {
+        let (bucket, tag) = bucket_and_tag(subject.digest(args, given));
+        if let Some(entry) = self.index[bucket].iter_mut().find(|entry| **entry == tag | u32::from(UNKEPT)) {
+            *entry = 0;
+        }
+    }
+
     fn note(&mut self, digest: u64, position: u8) {
         let (bucket, tag) = bucket_and_tag(digest);
         let [first, second, third, _] = self.index[bucket];

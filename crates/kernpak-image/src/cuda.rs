@@ -2,8 +2,9 @@
 
 use kernpak_package::{Effects, Entry, Place, Slot, Type};
 
-use crate::EntryPoint;
+use crate::budget::Budget;
 use crate::mangled::Demangled;
+use crate::{EntryPoint, Error};
 
 /// Whether the driver resolves this undefined symbol when it loads an image.
 pub(crate) fn driver_provides(symbol: &str) -> bool {
@@ -32,19 +33,24 @@ pub(crate) fn is_literal(symbol: &str) -> bool {
 }
 
 /// A kernel with the parameters that its binary gives, and whatever its mangled name adds.
-pub(crate) fn entry_point(entry: Entry, mut params: Vec<Type>, mut reaches_out: bool) -> EntryPoint {
+pub(crate) fn entry_point(
+    entry: Entry,
+    mut params: Vec<Type>,
+    mut reaches_out: bool,
+    budget: &Budget,
+) -> Result<EntryPoint, Error> {
     let mut aliases = Vec::new();
-    if let Some(name) = Demangled::new(&entry.name) {
+    if let Some(name) = Demangled::new(&entry.name, budget)? {
         params = name.refine(&params).unwrap_or(params);
         reaches_out |= name.takes_pointer_table();
         aliases = name.aliases();
     }
-    EntryPoint {
+    budget.keep(EntryPoint {
         entry,
         warnings: Vec::new(),
         slots: params.into_iter().map(|ty| Slot::new(None, ty, Place::Parameter)).collect(),
         aliases,
         writes: Vec::new(),
         effects: if reaches_out { Effects::Any } else { Effects::Arguments },
-    }
+    })
 }

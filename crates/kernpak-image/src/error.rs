@@ -20,6 +20,9 @@ pub enum Error {
     /// The bytes may be valid, but are of a version or flavour that is not read.
     #[error("unsupported {kind}: found {found}, wanted {wanted}")]
     Unsupported { kind: Kind, found: String, wanted: String },
+    /// Reading it would pass a limit, which grows with the size of the file.
+    #[error("{what} takes more than {limit} {unit}, the limit for a file of its size")]
+    TooLarge { what: &'static str, limit: u64, unit: &'static str },
     /// [`specialize`](crate::specialize) was given SPIR-V for OpenCL or Level Zero.
     #[error("this SPIR-V is in the Kernel (OpenCL) dialect; Vulkan takes only the Shader dialect")]
     KernelDialect,

@@ -12,6 +12,7 @@ use std::io::Read;
 
 use kernpak_package::{Format, Portability, Sm, Target, Version};
 
+use crate::budget::Budget;
 use crate::kind::FATBIN_MAGIC;
 use crate::{Compilation, Error, Image, Kind, cubin, ptx};
 
@@ -35,33 +36,37 @@ const LTO_IR_OF_CUDA_13: u64 = 65;
 
 const MAX_LZ4_RATIO: u64 = 255;
 
-/// How many more bytes one file may decompress to.
-pub(crate) struct Budget(u64);
+/// Fatbins that follow each other, with or without zeros between them: the members of each.
+pub(crate) struct Fatbins<'a>(Vec<Vec<Member<'a>>>);
 
-impl Budget {
-    /// Real libraries expand about tenfold.
-    pub(crate) fn for_file(bytes: u64) -> Self {
-        Self(bytes.saturating_mul(64).saturating_add(1 << 30))
+impl<'a> Fatbins<'a> {
+    /// Reads the headers and spends what they claim, so that too much is refused before any is decompressed.
+    pub(crate) fn new(bytes: &'a [u8], budget: &Budget) -> Result<Self, Error> {
+        budget.bytes.spend(bytes.len(), "reading its overlapping sections")?;
+        let (mut fatbins, mut at) = (Vec::new(), 0);
+        while let Some(padding) = bytes[at..].iter().position(|&byte| byte != 0) {
+            at += padding;
+            if !bytes[at..].starts_with(&FATBIN_MAGIC) {
+                return Err(Kind::Fatbin.malformed(at, "other data", "a fatbin's magic number"));
+            }
+            let (header, body) = Record { at, min_header: FATBIN_HEADER, size_field: (6, 2) }.split(bytes)?;
+            if field(header, 4, 2) != 1 {
+                return Err(Kind::Fatbin.unsupported(format_args!("version {}", field(header, 4, 2)), 1));
+            }
+            let start = at + header.len();
+            at = start + body.len();
+            fatbins.push(members(&bytes[..at], start, budget)?);
+        }
+        Ok(Self(fatbins))
     }
-}
 
-/// Reads fatbins that follow each other, with or without zeros between them.
-pub(crate) fn read(bytes: &[u8], budget: &mut Budget) -> Result<Vec<Compilation>, Error> {
-    let (mut compilations, mut at) = (Vec::new(), 0);
-    while let Some(padding) = bytes[at..].iter().position(|&byte| byte != 0) {
-        at += padding;
-        if !bytes[at..].starts_with(&FATBIN_MAGIC) {
-            return Err(Kind::Fatbin.malformed(at, "other data", "a fatbin's magic number"));
+    pub(crate) fn read(&self, budget: &Budget) -> Result<Vec<Compilation>, Error> {
+        let mut compilations = Vec::new();
+        for members in &self.0 {
+            compilations.push(read_members(members, budget)?);
         }
-        let (header, members) = Record { at, min_header: FATBIN_HEADER, size_field: (6, 2) }.split(bytes)?;
-        if field(header, 4, 2) != 1 {
-            return Err(Kind::Fatbin.unsupported(format_args!("version {}", field(header, 4, 2)), 1));
-        }
-        let start = at + header.len();
-        at = start + members.len();
-        compilations.push(read_members(&bytes[..at], start, budget)?);
+        Ok(compilations)
     }
-    Ok(compilations)
 }
 
 /// The length of the fatbin that starts with these bytes, as far as they tell.
@@ -108,11 +113,26 @@ fn field(header: &[u8], offset: usize, size: usize) -> u64 {
     header.iter().skip(offset).take(size).rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
-fn read_members(bytes: &[u8], mut at: usize, budget: &mut Budget) -> Result<Compilation, Error> {
-    let mut compilation = Compilation::default();
+fn members<'a>(bytes: &'a [u8], mut at: usize, budget: &Budget) -> Result<Vec<Member<'a>>, Error> {
+    let mut members = Vec::new();
     while at < bytes.len() {
         let (header, payload) = Record { at, min_header: MEMBER_HEADER, size_field: (4, 4) }.split(bytes)?;
         let member = Member { at, header, payload };
+        let flags = field(header, 40, 8);
+        let is_read = matches!(member.kind(), KIND_PTX | KIND_CUBIN) && flags & FLAGS_OPAQUE == 0;
+        if is_read && flags & (FLAG_LZ4 | FLAG_ZSTD) != 0 {
+            let size = field(header, 56, 8).try_into().unwrap_or(usize::MAX);
+            budget.bytes.spend(size, "what its code claims to expand to")?;
+        }
+        members.push(member);
+        at += header.len() + payload.len();
+    }
+    Ok(members)
+}
+
+fn read_members(members: &[Member<'_>], budget: &Budget) -> Result<Compilation, Error> {
+    let mut compilation = Compilation::default();
+    for member in members {
         match member.image(budget) {
             Ok(Some(image)) => compilation.images.push(image),
             Ok(None) => compilation.skipped.push(member.describe()),
@@ -121,7 +141,6 @@ fn read_members(bytes: &[u8], mut at: usize, budget: &mut Budget) -> Result<Comp
             }
             Err(error) => return Err(error),
         }
-        at += header.len() + payload.len();
     }
     Ok(compilation)
 }
@@ -147,10 +166,10 @@ impl Member<'_> {
         format!("{kind} for sm_{}", field(self.header, 28, 4))
     }
 
-    fn image(&self, budget: &mut Budget) -> Result<Option<Image>, Error> {
+    fn image(&self, budget: &Budget) -> Result<Option<Image>, Error> {
         let image = match self.kind() {
-            KIND_PTX => ptx::read(ptx::without_padding(&self.contents(budget)?)),
-            KIND_CUBIN => cubin::read_padded(&self.contents(budget)?),
+            KIND_PTX => ptx::read(ptx::without_padding(&self.contents()?), budget),
+            KIND_CUBIN => cubin::read_padded(&self.contents()?, budget),
             KIND_LTO_IR => return self.lto_ir().map(Some),
             _ => return Ok(None),
         };
@@ -184,7 +203,7 @@ impl Member<'_> {
         Ok(Image { relocatable: true, ..image })
     }
 
-    fn contents(&self, budget: &mut Budget) -> Result<Cow<'_, [u8]>, Error> {
+    fn contents(&self) -> Result<Cow<'_, [u8]>, Error> {
         let flags = field(self.header, 40, 8);
         if flags & FLAGS_OPAQUE != 0 {
             return Err(
@@ -201,11 +220,10 @@ impl Member<'_> {
         let input = self.payload.get(..stored as usize).ok_or_else(|| {
             error(format!("of {stored} compressed bytes"), format!("at most {}", self.payload.len()))
         })?;
-        let limit = if flags & FLAG_LZ4 != 0 { budget.0.min(stored * MAX_LZ4_RATIO) } else { budget.0 };
-        if size > limit {
+        let limit = stored * MAX_LZ4_RATIO;
+        if flags & FLAG_LZ4 != 0 && size > limit {
             return Err(error(format!("that claims to expand to {size} bytes"), format!("at most {limit}")));
         }
-        budget.0 -= size;
         let wanted = format!("the {size} bytes that its header gives");
         match if flags & FLAG_LZ4 != 0 { lz4(input, size) } else { zstd(input, size) } {
             Ok(output) if output.len() as u64 == size => Ok(output.into()),

@@ -6,7 +6,8 @@ use kernpak_package::ImageId;
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
 
-use crate::fatbin::{self, Budget};
+use crate::budget::{Allowance, Budget};
+use crate::fatbin::Fatbins;
 use crate::kind::ARCHIVE_MAGIC;
 use crate::{Compilation, Error, Kind, sniff};
 
@@ -15,17 +16,20 @@ pub(crate) const LINKED: &str = ".nv_fatbin";
 /// Code compiled with `-rdc`. It stays in the file after a device link.
 pub(crate) const RELOCATABLE: &str = "__nv_relfatbin";
 
-pub(crate) fn read(bytes: &[u8]) -> Result<Vec<Compilation>, Error> {
-    let mut found =
-        Found { linked: Vec::new(), relocatable: Vec::new(), budget: Budget::for_file(bytes.len() as u64) };
+pub(crate) fn read(bytes: &[u8], budget: &Budget) -> Result<Vec<Compilation>, Error> {
+    let mut sections = Sections { found: Vec::new(), budget };
     if bytes.starts_with(ARCHIVE_MAGIC) {
-        found.add_archive(bytes)?;
+        sections.add_archive(bytes)?;
     } else {
-        found.add_elf(bytes)?;
+        sections.add_elf(bytes, None)?;
     }
-    let with_ids =
-        |code: Compilation| (code.images.iter().map(|image| ImageId::of(&image.bytes)).collect(), code);
-    let found = [found.linked, found.relocatable].map(|all| all.into_iter().map(with_ids).collect());
+    let mut found = [Vec::new(), Vec::new()];
+    for (place, fatbins) in sections.found {
+        for code in fatbins.read(budget).map_err(|error| place.blame(error))? {
+            let ids = code.images.iter().map(|image| ImageId::of(&image.bytes)).collect();
+            found[usize::from(place.section == RELOCATABLE)].push((ids, code));
+        }
+    }
     Ok(without_repeats(found)?.into_iter().map(|(_, code)| code).collect())
 }
 
@@ -49,39 +53,58 @@ fn kernel_names(compilation: &Compilation) -> impl Iterator<Item = &str> {
     compilation.images.iter().flat_map(|image| &image.entries).map(|kernel| kernel.entry.name.as_str())
 }
 
-struct Found {
-    linked: Vec<Compilation>,
-    relocatable: Vec<Compilation>,
-    budget: Budget,
+struct Place<'a> {
+    /// The object file, in a static library.
+    member: Option<&'a [u8]>,
+    section: &'static str,
 }
 
-impl Found {
-    fn add_archive(&mut self, bytes: &[u8]) -> Result<(), Error> {
+impl Place<'_> {
+    fn blame(&self, error: Error) -> Error {
+        within(self.member, error.within(format_args!("the section `{}`", self.section)))
+    }
+}
+
+fn within(member: Option<&[u8]>, error: Error) -> Error {
+    match member {
+        Some(name) => error.within(format_args!("`{}`", name.escape_ascii())),
+        None => error,
+    }
+}
+
+/// The fatbins of a whole file, none of them decompressed yet.
+struct Sections<'a> {
+    found: Vec<(Place<'a>, Fatbins<'a>)>,
+    budget: &'a Budget,
+}
+
+impl<'a> Sections<'a> {
+    fn add_archive(&mut self, bytes: &'a [u8]) -> Result<(), Error> {
         let bad =
             |error| Kind::Host.malformed(0, format_args!("a damaged archive ({error})"), "a static library");
         for member in ArchiveFile::parse(bytes).map_err(bad)?.members() {
             let member = member.map_err(bad)?;
             let data = member.data(bytes).map_err(bad)?;
             if sniff(data) == Some(Kind::Host) && !data.starts_with(ARCHIVE_MAGIC) {
-                self.add_elf(data)
-                    .map_err(|error| error.within(format_args!("`{}`", member.name().escape_ascii())))?;
+                self.add_elf(data, Some(member.name()))?;
             }
         }
         Ok(())
     }
 
-    fn add_elf(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        let elf = object::File::parse(bytes).map_err(|error| Kind::Host.bad_elf(0, bytes, error))?;
+    fn add_elf(&mut self, bytes: &'a [u8], member: Option<&'a [u8]>) -> Result<(), Error> {
+        let bad = |offset, error| within(member, Kind::Host.bad_elf(offset, bytes, error));
+        let elf = object::File::parse(bytes).map_err(|error| bad(0, error))?;
+        let names = Allowance::for_overlap(bytes.len());
         for section in elf.sections() {
-            let (name, compilations) = match section.name() {
-                Ok(LINKED) => (LINKED, &mut self.linked),
-                Ok(RELOCATABLE) => (RELOCATABLE, &mut self.relocatable),
-                _ => continue,
-            };
+            let name = section.name_bytes();
+            names.spend_on_name(name).map_err(|error| within(member, error))?;
+            let known = [LINKED, RELOCATABLE].into_iter().find(|known| name == Ok(known.as_bytes()));
+            let Some(place) = known.map(|section| Place { member, section }) else { continue };
             let (offset, _) = section.file_range().unwrap_or_default();
-            let data = section.data().map_err(|error| Kind::Host.bad_elf(offset, bytes, error))?;
-            let read = fatbin::read(data, &mut self.budget);
-            compilations.extend(read.map_err(|error| error.within(format_args!("the section `{name}`")))?);
+            let data = section.data().map_err(|error| bad(offset, error))?;
+            let fatbins = Fatbins::new(data, self.budget).map_err(|error| place.blame(error))?;
+            self.found.push((place, fatbins));
         }
         Ok(())
     }

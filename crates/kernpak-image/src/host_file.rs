@@ -10,7 +10,8 @@ use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef};
 
 use crate::Error;
-use crate::fatbin::{self, Budget};
+use crate::budget::{Allowance, Budget};
+use crate::fatbin::{self, Fatbins};
 use crate::host::{Identified, LINKED, RELOCATABLE, without_repeats};
 use crate::kind::{ARCHIVE_MAGIC, FATBIN_MAGIC};
 
@@ -48,10 +49,13 @@ impl HostFile {
                 continue;
             }
             let elf = object::File::parse(member).ok()?;
-            let mut defined =
-                elf.symbols().chain(elf.dynamic_symbols()).filter(|symbol| !symbol.is_undefined());
-            if defined.any(|symbol| symbol.name().is_ok_and(|name| name.contains(foreign))) {
-                return None;
+            // The cache keeps each name, and gives none for a very long one.
+            let names = Allowance::for_overlap(bytes.try_into().ok()?);
+            for symbol in elf.symbols().chain(elf.dynamic_symbols()).filter(|symbol| !symbol.is_undefined()) {
+                let name = symbol.name().unwrap_or_default();
+                if name.contains(foreign) || names.spend_on_name(Ok(name.as_bytes())).is_err() {
+                    return None;
+                }
             }
             for section in elf.sections() {
                 let kind = [LINKED, RELOCATABLE].iter().position(|name| section.name() == Ok(name));
@@ -69,12 +73,14 @@ impl HostFile {
         &self,
         mut store: impl FnMut(Vec<u8>) -> io::Result<ImageId>,
     ) -> io::Result<Result<Vec<Identified>, Error>> {
-        let (mut found, mut budget) = ([Vec::new(), Vec::new()], Budget::for_file(self.length));
+        let (mut found, budget) = ([Vec::new(), Vec::new()], Budget::for_file(self.length));
         for (sections, found) in self.sections.iter().zip(&mut found) {
             for mut rest in sections.iter().cloned() {
                 while let Some(bytes) = self.next_fatbin(&mut rest)? {
                     let at = rest.start - bytes.len() as u64;
-                    let compilations = match fatbin::read(&bytes, &mut budget) {
+                    let compilations = match Fatbins::new(&bytes, &budget)
+                        .and_then(|found| found.read(&budget))
+                    {
                         Ok(compilations) => compilations,
                         Err(error) => return Ok(Err(error.within(format_args!("the fatbin at byte {at}")))),
                     };

@@ -20,6 +20,7 @@
 
 #![forbid(unsafe_code)]
 
+mod budget;
 mod cubin;
 mod cuda;
 mod error;
@@ -61,15 +62,16 @@ pub mod internals {
 /// SPIR-V gets the structural check that [`specialize`] describes. For the other formats only what
 /// is read is checked: their instructions are left to the driver, which reports its own errors.
 pub fn read(bytes: &[u8]) -> Result<Vec<Compilation>, Error> {
+    let budget = &budget::Budget::for_file(bytes.len() as u64);
     let image = match sniff(bytes).ok_or_else(|| Error::unrecognized(bytes))? {
-        Kind::Spirv => spirv::read(bytes)?,
-        Kind::Ptx => ptx::read(bytes)?,
-        Kind::Cubin => cubin::read(bytes)?,
-        Kind::Fatbin => return fatbin::read(bytes, &mut fatbin::Budget::for_file(bytes.len() as u64)),
-        Kind::Zebin => zebin::read(bytes)?,
-        Kind::OclocArchive => return Ok(vec![zebin::archive::read(bytes)?]),
+        Kind::Spirv => spirv::read(bytes, budget)?,
+        Kind::Ptx => ptx::read(bytes, budget)?,
+        Kind::Cubin => cubin::read(bytes, budget)?,
+        Kind::Fatbin => return fatbin::Fatbins::new(bytes, budget)?.read(budget),
+        Kind::Zebin => zebin::read(bytes, budget)?,
+        Kind::OclocArchive => return Ok(vec![zebin::archive::read(bytes, budget)?]),
         Kind::Host if zebin::is_older_container(bytes) => return Err(zebin::older_container()),
-        Kind::Host => return host::read(bytes),
+        Kind::Host => return host::read(bytes, budget),
     };
     Ok(vec![Compilation { images: vec![image], skipped: Vec::new() }])
 }

@@ -5,6 +5,9 @@ use std::{fmt, thread};
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use kernpak_package::{Access, DType, Type};
 
+use crate::Error;
+use crate::budget::Budget;
+
 /// The most stack that a level of the demangler's recursion takes, in an unoptimized build.
 const STACK_PER_LEVEL: usize = 64 << 10;
 /// Deep enough for most names, and safe on the caller's stack.
@@ -44,24 +47,29 @@ pub(crate) struct Demangled {
 
 impl Demangled {
     /// `None` unless `symbol` is the Itanium name of a function.
-    pub(crate) fn new(symbol: &str) -> Option<Self> {
-        let symbol =
-            Some(without_file_prefix(symbol).unwrap_or(symbol)).filter(|name| name.starts_with("_Z"))?;
-        Self::parse(symbol, SHALLOW).or_else(|| {
+    pub(crate) fn new(symbol: &str, budget: &Budget) -> Result<Option<Self>, Error> {
+        let (symbol, mut written) = (without_file_prefix(symbol).unwrap_or(symbol), 0);
+        if !symbol.starts_with("_Z") {
+            return Ok(None);
+        }
+        let found = Self::parse(symbol, SHALLOW, &mut written).or_else(|| {
             let builder = thread::Builder::new().stack_size(2 * DEEP as usize * STACK_PER_LEVEL);
             thread::scope(|scope| {
-                builder.spawn_scoped(scope, || Self::parse(symbol, DEEP)).ok()?.join().ok()?
+                builder.spawn_scoped(scope, || Self::parse(symbol, DEEP, &mut written)).ok()?.join().ok()?
             })
-        })
+        });
+        budget.work(written / 8).map(|()| found)
     }
 
-    fn parse(symbol: &str, depth: u32) -> Option<Self> {
+    fn parse(symbol: &str, depth: u32, written: &mut usize) -> Option<Self> {
         let limits = ParseOptions::default().recursion_limit(depth);
         let parsed = Symbol::new_with_options(symbol, &limits).ok()?;
-        let render = |options: DemangleOptions| {
+        let mut render = |options: DemangleOptions| {
             let mut text = Bounded(String::new());
             let options = options.no_return_type().recursion_limit(depth);
-            parsed.structured_demangle(&mut text, &options).ok().map(|()| text.0)
+            let outcome = parsed.structured_demangle(&mut text, &options);
+            *written += text.0.len();
+            outcome.ok().map(|()| text.0)
         };
         let name = render(DemangleOptions::new().no_params())?;
         let full = render(DemangleOptions::new())?;

@@ -2,8 +2,9 @@
 
 use kernpak_package::{DType, Effects, Entry, Place, Slot, Type};
 
-use crate::EntryPoint;
+use crate::budget::Budget;
 use crate::mangled::Demangled;
+use crate::{EntryPoint, Error};
 
 /// The type of the lanes, and their number, if `name` is a built-in scalar or vector such as `uint4`.
 pub(crate) fn built_in_type(name: &str) -> Option<(DType, u32)> {
@@ -57,8 +58,13 @@ pub(crate) fn refusal(index: usize, name: Option<&str>, what: &str) -> String {
 }
 
 /// A kernel that is not known to write through any slot.
-pub(crate) fn entry_point(entry: Entry, slots: Vec<Slot>, reaches_out: bool) -> EntryPoint {
-    let aliases = Demangled::new(&entry.name).map_or(Vec::new(), |name| name.aliases());
+pub(crate) fn entry_point(
+    entry: Entry,
+    slots: Vec<Slot>,
+    reaches_out: bool,
+    budget: &Budget,
+) -> Result<EntryPoint, Error> {
+    let aliases = Demangled::new(&entry.name, budget)?.map_or(Vec::new(), |name| name.aliases());
     let effects = if reaches_out { Effects::Any } else { Effects::Arguments };
-    EntryPoint { entry, slots, aliases, writes: Vec::new(), effects, warnings: Vec::new() }
+    Ok(EntryPoint { entry, slots, aliases, writes: Vec::new(), effects, warnings: Vec::new() })
 }

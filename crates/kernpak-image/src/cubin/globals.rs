@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolIndex};
+use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
 
 use super::Cubin;
 use crate::cuda;
@@ -24,7 +24,7 @@ const ZERO_REGISTER: u64 = 0xff;
 const SIZE_64: u64 = 5;
 
 pub(super) fn are_reached(cubin: &Cubin<'_>, major: u32) -> bool {
-    let mut listed = Vec::new();
+    let (globals, mut listed) = (globals(cubin), Vec::new());
     for section in cubin.elf.sections() {
         let name = section.name().unwrap_or_default();
         if name.starts_with(".debug_") || name.starts_with(".nv_debug") {
@@ -32,7 +32,7 @@ pub(super) fn are_reached(cubin: &Cubin<'_>, major: u32) -> bool {
         }
         for (offset, relocation) in section.relocations() {
             match relocation.target() {
-                RelocationTarget::Symbol(symbol) if is_global(cubin, symbol) => match name {
+                RelocationTarget::Symbol(symbol) if globals.get(symbol.0) == Some(&true) => match name {
                     TABLE => listed.push(offset / ENTRY_BYTES),
                     _ => return true,
                 },
@@ -44,12 +44,19 @@ pub(super) fn are_reached(cubin: &Cubin<'_>, major: u32) -> bool {
         && entries_read(cubin, major).is_none_or(|read| listed.iter().any(|entry| read.contains(entry)))
 }
 
-fn is_global(cubin: &Cubin<'_>, index: SymbolIndex) -> bool {
-    cubin.elf.symbol_by_index(index).is_ok_and(|symbol| {
-        let section = symbol.section_index().and_then(|index| cubin.elf.section_by_index(index).ok());
-        section.is_some_and(|section| section.name().is_ok_and(|name| name.starts_with(".nv.global")))
+/// For each symbol, whether it is a writable global. Any number of relocations may name one.
+fn globals(cubin: &Cubin<'_>) -> Vec<bool> {
+    // Both tables leave out their null entry.
+    let mut sections = vec![false];
+    sections.extend(
+        cubin.elf.sections().map(|section| section.name().is_ok_and(|name| name.starts_with(".nv.global"))),
+    );
+    let mut symbols = vec![false];
+    symbols.extend(cubin.elf.symbols().map(|symbol| {
+        symbol.section_index().is_some_and(|index| sections.get(index.0) == Some(&true))
             && !symbol.name().is_ok_and(cuda::is_literal)
-    })
+    }));
+    symbols
 }
 
 /// The entries of the table that any function reads, unless that cannot be told.

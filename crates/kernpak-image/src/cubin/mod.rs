@@ -11,6 +11,7 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
 
 use self::attributes::Section;
+use crate::budget::{Allowance, Budget};
 use crate::{Error, Image, Kind, cuda};
 
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
@@ -45,12 +46,18 @@ impl<'a> Cubin<'a> {
         let ends =
             tables.into_iter().filter(|(_, size)| *size > 0).map(|(offset, size)| offset as usize + size);
         let (mut sections, mut end) = (HashMap::new(), ends.max().unwrap_or(0));
+        let overlap = Allowance::for_overlap(bytes.len());
+        for symbol in elf.symbols() {
+            overlap.spend_on_name(symbol.name_bytes())?;
+        }
         for section in elf.sections() {
+            overlap.spend_on_name(section.name_bytes())?;
             let (offset, size) = section.file_range().unwrap_or_default();
             let name = section.name().map_err(|error| Kind::Cubin.bad_elf(offset, bytes, error))?;
             let mut found = Section::default();
             if size > 0 && !is_blank(name) {
                 let data = section.data().map_err(|error| Kind::Cubin.bad_elf(offset, bytes, error))?;
+                overlap.spend(data.len(), "reading its overlapping sections")?;
                 found = Section { data, offset: offset as usize };
                 end = end.max(found.offset + data.len());
             }
@@ -63,7 +70,7 @@ impl<'a> Cubin<'a> {
         self.sections.get(name).map(|(section, _)| *section)
     }
 
-    fn read(&self, length: usize) -> Result<Image, Error> {
+    fn read(&self, length: usize, budget: &Budget) -> Result<Image, Error> {
         let (sm, driver) = target::read(self)?;
         let (mut kernels, mut imports, mut exports) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         for symbol in self.elf.symbols().filter(|symbol| symbol.kind() != SymbolKind::Section) {
@@ -95,12 +102,13 @@ impl<'a> Cubin<'a> {
                     "its `.nv.info` section too",
                 )
             })?;
+            budget.work(info.data.len() / 16)?;
             let mut entry = Entry::new(name);
             let params = attributes::read_kernel(info, &mut entry)?;
             let shared = self.sections.get(&*format!(".nv.shared.{name}")).map_or(0, |(_, size)| *size);
             entry.needs.shared_bytes = shared.checked_sub(reserved).unwrap_or(shared);
             entry.needs.driver = driver;
-            Ok(cuda::entry_point(entry, params, reaches_out))
+            cuda::entry_point(entry, params, reaches_out, budget)
         });
         let entries = entries.collect::<Result<_, Error>>()?;
         let mut image = Image::new(&self.bytes[..length], Format::Cubin, Target::Cuda(sm), entries);
@@ -114,15 +122,15 @@ impl<'a> Cubin<'a> {
     }
 }
 
-pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
-    Cubin::parse(bytes)?.read(bytes.len())
+pub(crate) fn read(bytes: &[u8], budget: &Budget) -> Result<Image, Error> {
+    Cubin::parse(bytes)?.read(bytes.len(), budget)
 }
 
 /// Reads a cubin that a container may have padded with zeros, and leaves those out.
-pub(crate) fn read_padded(bytes: &[u8]) -> Result<Image, Error> {
+pub(crate) fn read_padded(bytes: &[u8], budget: &Budget) -> Result<Image, Error> {
     let cubin = Cubin::parse(bytes)?;
     let is_padding = bytes[cubin.end..].iter().all(|&byte| byte == 0);
-    cubin.read(if is_padding { cubin.end } else { bytes.len() })
+    cubin.read(if is_padding { cubin.end } else { bytes.len() }, budget)
 }
 
 /// Relocatable code gives these sections a type of their own, though they too have no data.

@@ -7,6 +7,9 @@ use super::tokens::{Tokens, is_name};
 use super::variable::variables;
 use crate::Error;
 
+/// Compilers nest a few scopes, and the fusers look names up through all that are open.
+const MAX_DEPTH: usize = 256;
+
 #[derive(Default)]
 pub(super) struct Body<'a> {
     /// Every name among its operands that it does not declare as a shared variable.
@@ -27,6 +30,9 @@ impl<'a> Body<'a> {
         let mut depth = 1_usize;
         while depth > 0 {
             match tokens.before("`}`")? {
+                "{" if depth == MAX_DEPTH => {
+                    return Err(tokens.error("deep nesting", "at most 256 levels of braces"));
+                }
                 "{" => depth += 1,
                 "}" => depth -= 1,
                 ".shared" if statement.is_empty() => shared.extend(variables(tokens)?),

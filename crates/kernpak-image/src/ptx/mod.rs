@@ -13,6 +13,7 @@ use kernpak_package::{Entry, Format, Target, Type, Version};
 use self::body::Body;
 use self::tokens::{Tokens, is_name};
 use self::variable::{Variable, parameter, skip_parentheses, variables};
+use crate::budget::Budget;
 use crate::{Error, Image, Kind, Refused, cuda};
 
 /// Whether `bytes` start as PTX must.
@@ -25,13 +26,14 @@ pub(crate) fn without_padding(text: &[u8]) -> &[u8] {
     &text[..text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }
 
-pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
+pub(crate) fn read(bytes: &[u8], budget: &Budget) -> Result<Image, Error> {
     let (isa, target, mut module) = parse(bytes)?;
     let mut whole = Entry::default();
     whole.spec_constants = constant::listed(bytes, &module)?;
     whole.needs.isa = Some(isa);
     whole.needs.driver = first_driver(isa);
 
+    module.forget_local_names();
     let (mut entries, mut refused) = (Vec::new(), Vec::new());
     for Kernel { mut entry, params } in std::mem::take(&mut module.kernels) {
         if let Some((name, _)) = params.iter().find(|(_, ty)| ty.is_none()) {
@@ -39,7 +41,7 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
             refused.push(Refused { name: entry.name, reason });
             continue;
         }
-        let (shared_bytes, reaches_out) = module.footprint(&entry.name);
+        let (shared_bytes, reaches_out) = module.footprint(&entry.name, budget)?;
         entry.spec_constants.clone_from(&whole.spec_constants);
         entry.needs.clone_from(&whole.needs);
         entry.needs.shared_bytes = shared_bytes;
@@ -47,7 +49,8 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
             entry,
             params.into_iter().filter_map(|(_, ty)| ty).collect(),
             reaches_out,
-        ));
+            budget,
+        )?);
     }
     let imports =
         module.external.iter().filter(|name| module.is_import(name)).map(|&name| name.into()).collect();
@@ -231,9 +234,17 @@ impl<'a> Module<'a> {
         self.external.contains(name) && !self.defined.contains(name) && !cuda::driver_provides(name)
     }
 
+    /// Leaves in each body only the names that lead out of it, since every caller goes through them.
+    fn forget_local_names(&mut self) {
+        for body in self.bodies.values_mut() {
+            body.mentions.retain(|name| self.defined.contains(name) || self.external.contains(name));
+            body.mentions.shrink_to_fit();
+        }
+    }
+
     /// The static shared memory of `kernel` and its callees, and whether they may touch memory
     /// that its parameters do not point to.
-    fn footprint(&self, kernel: &str) -> (u64, bool) {
+    fn footprint(&self, kernel: &str, budget: &Budget) -> Result<(u64, bool), Error> {
         let (mut shared_bytes, mut reaches_out) = (0_u64, false);
         let (mut seen, mut pending) = (HashSet::from([kernel]), vec![kernel]);
         while let Some(name) = pending.pop() {
@@ -242,10 +253,11 @@ impl<'a> Module<'a> {
             if let Some(body) = self.bodies.get(name) {
                 shared_bytes = shared_bytes.saturating_add(body.shared_bytes);
                 reaches_out |= body.follows_pointers;
+                budget.work(body.mentions.len())?;
                 pending.extend(body.mentions.iter().filter(|name| seen.insert(name)));
             }
         }
-        (shared_bytes, reaches_out)
+        Ok((shared_bytes, reaches_out))
     }
 }
 

@@ -26,6 +26,7 @@ pub(super) fn check(module: &Module<'_>) -> Result<(), Error> {
     }
     for entry in module.all(Op::EntryPoint) {
         let function = module.function(entry.word(1));
+        module.budget.work(function.len())?;
         if !function.first().is_some_and(|inst| inst.is(Op::Function))
             || !function.iter().any(|inst| inst.is(Op::Label))
             || (!module.is_kernel && module.parameters(entry.word(1)).next().is_some())

@@ -234,9 +234,8 @@ impl Graph<'_> {
             }
             _ if is_atomic(op) => self.edges.stores.extend(self.buffer_pointers(&inst.ids())),
             Op::FunctionCall => {
-                let params = self.module.function(first).iter().filter(|inst| inst.is(Op::FunctionParameter));
-                for (param, argument) in params.zip(inst.tail(3)) {
-                    self.link_pointers(param.word(1), &[*argument]);
+                for (param, argument) in self.module.parameters(first).zip(inst.tail(3)) {
+                    self.link_pointers(param, &[*argument]);
                 }
                 self.link(id, first);
                 if self.module.imports.contains_key(&first) {

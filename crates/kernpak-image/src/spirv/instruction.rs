@@ -104,6 +104,11 @@ impl<'a> Instruction<'a> {
         String::from_utf8_lossy(&bytes.take_while(|&byte| byte != 0).collect::<Vec<_>>()).into_owned()
     }
 
+    /// Whether the string at `index` starts so. It may be very long, so it is not copied.
+    pub(super) fn starts_with(&self, index: usize, prefix: &str) -> bool {
+        self.tail(index).iter().flat_map(|word| word.to_le_bytes()).take(prefix.len()).eq(prefix.bytes())
+    }
+
     pub(super) fn is(&self, op: Op) -> bool {
         self.op == Some(op)
     }

@@ -96,6 +96,8 @@ impl Walk<'_> {
 
     fn value(&mut self, ty: u32, at: Cursor) -> Result<(), Error> {
         let info = self.types.get(ty);
+        let name_bytes = at.name.as_ref().map_or(0, String::len);
+        self.module.budget.describe(size_of::<Leaf>() + name_bytes + 4 * at.part.indices.len())?;
         if info.leaves > MAX_LEAVES || info.is_specialized {
             let bytes = self.types.layout(ty, at.matrix).bytes;
             let bytes = u32::try_from(bytes).ok().filter(|bytes| (1..=1 << 20).contains(bytes));

@@ -26,11 +26,12 @@ use self::instruction::Instruction;
 use self::module::Module;
 use self::reach::Reach;
 use self::types::{SpecializedLength, Types};
+use crate::budget::Budget;
 use crate::{EntryPoint, Error, Image, Refused, Specialized};
 
-pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
+pub(crate) fn read(bytes: &[u8], budget: &Budget) -> Result<Image, Error> {
     let words = instruction::words(bytes)?;
-    let module = checked(&words)?;
+    let module = checked(&words, budget)?;
     if module.is_kernel {
         return kernel::read(bytes, &module);
     }
@@ -61,9 +62,11 @@ fn image(
     read: impl Fn(&Instruction<'_>) -> Result<EntryPoint, Failure>,
 ) -> Result<Image, Error> {
     let (mut entries, mut refused) = (Vec::new(), Vec::new());
+    // Each entry point takes a few quick looks at every global.
+    module.budget.work(module.all(Op::EntryPoint).count().saturating_mul(module.globals().len() / 8))?;
     for entry in module.all(Op::EntryPoint) {
         match read(entry) {
-            Ok(entry) => entries.push(entry),
+            Ok(entry) => entries.push(module.budget.keep(entry)?),
             Err(Failure::Refused(reason)) => refused.push(Refused { name: entry.string(2), reason }),
             Err(Failure::Malformed(error)) => return Err(error),
         }
@@ -105,8 +108,8 @@ fn expect_stage(inst: &Instruction<'_>, wanted: ExecutionModel) -> Result<(), Fa
 /// The Kernel dialect, which only `read` takes, may recurse, and may use any opcode in the range of
 /// extensions once it declares one.
 pub fn specialize(spirv: &[u8], entry: &str, constants: &[(u32, u64)]) -> Result<Specialized, Error> {
-    let words = instruction::words(spirv)?;
-    let module = checked(&words)?;
+    let (words, budget) = (instruction::words(spirv)?, Budget::for_file(spirv.len() as u64));
+    let module = checked(&words, &budget)?;
     if module.is_kernel {
         return Err(Error::KernelDialect);
     }
@@ -135,12 +138,12 @@ pub fn specialize(spirv: &[u8], entry: &str, constants: &[(u32, u64)]) -> Result
         let value = constants.scalar(id).map_or("undefined".into(), |lane| lane.signed().to_string());
         return Err(invalid(format!("the array length {name} is {value}, and must be at least 1")));
     }
-    let shared_bytes = sizes::shared_bytes(&module, &types, &Reach::new(&module, inst.word(1)));
+    let shared_bytes = sizes::shared_bytes(&module, &types, &Reach::new(&module, inst.word(1))?);
     Ok(Specialized { words, block, shared_bytes })
 }
 
-fn checked(words: &[u32]) -> Result<Module<'_>, Error> {
-    let module = Module::parse(words)?;
+fn checked<'a>(words: &'a [u32], budget: &'a Budget) -> Result<Module<'a>, Error> {
+    let module = Module::parse(words, budget)?;
     check::check(&module)?;
     Ok(module)
 }
@@ -184,7 +187,7 @@ impl<'a> Analysis<'a> {
 
     fn entry_point(&self, inst: &Instruction<'_>) -> Result<EntryPoint, Failure> {
         expect_stage(inst, ExecutionModel::GLCompute)?;
-        let reach = Reach::new(self.module, inst.word(1));
+        let reach = Reach::new(self.module, inst.word(1))?;
         let axes = sizes::block(self.module, &self.constants, inst)?;
         let mut entry = self.common.clone();
         entry.name = inst.string(2);

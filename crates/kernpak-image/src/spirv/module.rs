@@ -10,10 +10,13 @@ use spirv::{
 
 use super::instruction::{self, Instruction};
 use super::names::Named;
+use crate::budget::Budget;
 use crate::{Error, Kind};
 
 /// The limit that the SPIR-V specification sets.
 const MAX_BOUND: u32 = 0x3f_ffff;
+/// A name is copied into every slot under it.
+const MAX_NAME_WORDS: usize = 256;
 
 /// The decorations that are read, and whether each has a value.
 const DECORATIONS: [(Decoration, bool); 16] = [
@@ -39,6 +42,7 @@ const DECORATIONS: [(Decoration, bool); 16] = [
 type Target = (u32, Option<u32>);
 
 pub(super) struct Module<'a> {
+    pub(super) budget: &'a Budget,
     pub(super) version: Version,
     /// Whether it is in the Kernel dialect, of OpenCL and Level Zero, rather than Vulkan's.
     pub(super) is_kernel: bool,
@@ -46,6 +50,8 @@ pub(super) struct Module<'a> {
     /// The index of the first function's first instruction.
     first_function: usize,
     definitions: HashMap<u32, usize>,
+    /// For each function, its parameters.
+    parameters: HashMap<u32, Vec<u32>>,
     names: HashMap<Target, usize>,
     decorations: HashMap<(Target, u32), u32>,
     /// The names of the ids that another module must define.
@@ -67,7 +73,7 @@ pub(super) struct Variable<'a> {
 
 impl<'a> Module<'a> {
     /// Checks the header and that no id is defined twice. `check` does the rest.
-    pub(super) fn parse(words: &'a [u32]) -> Result<Self, Error> {
+    pub(super) fn parse(words: &'a [u32], budget: &'a Budget) -> Result<Self, Error> {
         let &[_, version, _, bound, schema] = words.first_chunk().unwrap_or(&[0; instruction::HEADER_WORDS]);
         let version = match version.to_be_bytes() {
             [0, 1, minor @ 0..=6, 0] => Version::new(1, minor.into()),
@@ -85,11 +91,13 @@ impl<'a> Module<'a> {
         }
         let instructions = instruction::split(words)?;
         let mut module = Self {
+            budget,
             version,
             is_kernel: false,
             first_function: instructions.iter().take_while(|inst| !inst.is(Op::Function)).count(),
             instructions,
             definitions: HashMap::new(),
+            parameters: HashMap::new(),
             names: HashMap::new(),
             decorations: HashMap::new(),
             imports: HashMap::new(),
@@ -98,6 +106,16 @@ impl<'a> Module<'a> {
         module.is_kernel = module.declares(Capability::Kernel)
             || module.all(Op::MemoryModel).any(|model| model.word(1) == MemoryModel::OpenCL as u32);
         (0..module.instructions.len()).try_for_each(|index| module.index(index, bound))?;
+        let mut function = 0;
+        for inst in &module.instructions {
+            match inst.op {
+                Some(Op::Function) => function = inst.word(1),
+                Some(Op::FunctionParameter) => {
+                    module.parameters.entry(function).or_default().push(inst.word(1))
+                }
+                _ => {}
+            }
+        }
         Ok(module)
     }
 
@@ -243,9 +261,7 @@ impl<'a> Module<'a> {
 
     /// The ids of the parameters of the function `id`.
     pub(super) fn parameters(&self, id: u32) -> impl Iterator<Item = u32> {
-        let rest = self.definitions.get(&id).map_or(&[][..], |&index| &self.instructions[index..]);
-        let head = rest.iter().take_while(|inst| !inst.is(Op::Label) && !inst.is(Op::FunctionEnd));
-        head.filter(|inst| inst.is(Op::FunctionParameter)).map(|inst| inst.word(1))
+        self.parameters.get(&id).map_or(&[][..], Vec::as_slice).iter().copied()
     }
 
     /// The ids that `inst` uses. For an unknown opcode, that is every operand that could be one.
@@ -281,9 +297,7 @@ impl<'a> Module<'a> {
     /// Whether `inst` is an extended instruction of a set whose name starts with `prefix`.
     pub(super) fn is_from_set(&self, inst: &Instruction<'_>, prefix: &str) -> bool {
         inst.is(Op::ExtInst)
-            && self
-                .defined_by(inst.word(2), Op::ExtInstImport)
-                .is_some_and(|set| set.string(1).starts_with(prefix))
+            && self.defined_by(inst.word(2), Op::ExtInstImport).is_some_and(|set| set.starts_with(1, prefix))
     }
 
     /// Whether `inst` is debug information or another note, which does nothing when it runs.
@@ -292,10 +306,11 @@ impl<'a> Module<'a> {
         matches!(inst.op, Some(Op::Line | Op::NoLine)) || SETS.iter().any(|set| self.is_from_set(inst, set))
     }
 
-    /// The debug name of `id` or of its member, unless that is absent or empty.
+    /// The debug name of `id` or of its member, unless that is absent, empty, or 1 KiB or more.
     pub(super) fn name(&self, id: u32, member: Option<u32>) -> Option<String> {
         let inst = self.instructions[*self.names.get(&(id, member))?];
-        Some(inst.string(1 + usize::from(member.is_some()))).filter(|name| !name.is_empty())
+        let start = 1 + usize::from(member.is_some());
+        (inst.tail(start).len() <= MAX_NAME_WORDS).then(|| inst.string(start)).filter(|name| !name.is_empty())
     }
 
     pub(super) fn decoration(&self, id: u32, member: Option<u32>, decoration: Decoration) -> Option<u32> {

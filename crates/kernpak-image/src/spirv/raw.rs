@@ -2,6 +2,7 @@
 
 use super::{grammar, instruction};
 use crate::Error;
+use crate::budget::Budget;
 
 /// An instruction that has the operands which its opcode requires.
 #[allow(missing_docs)]
@@ -39,5 +40,5 @@ pub fn split(words: &[u32]) -> Result<Vec<Raw<'_>>, Error> {
 
 /// The check that [`specialize`](crate::specialize) describes.
 pub fn check_vulkan(words: &[u32]) -> Result<(), Error> {
-    super::checked(words).map(drop)
+    super::checked(words, &Budget::for_file(size_of_val(words) as u64)).map(drop)
 }

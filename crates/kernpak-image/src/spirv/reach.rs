@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use spirv::Op;
 
 use super::module::Module;
+use crate::Error;
 
 pub(super) struct Reach {
     /// The entry function and all that it may call.
@@ -18,15 +19,17 @@ fn is_constant(op: Option<Op>) -> bool {
 }
 
 impl Reach {
-    pub(super) fn new(module: &Module<'_>, entry: u32) -> Self {
+    pub(super) fn new(module: &Module<'_>, entry: u32) -> Result<Self, Error> {
         let mut reach = Self { functions: Vec::new(), ids: HashSet::new() };
-        let mut pending = vec![entry];
+        let (mut pending, mut operands) = (vec![entry], 0);
         while let Some(id) = pending.pop() {
+            operands += 1;
             if !reach.ids.insert(id) {
                 continue;
             }
             if module.defined_by(id, Op::Function).is_some() {
                 reach.functions.push(id);
+                module.budget.work(module.function(id).len())?;
                 // Debug information names variables without using them.
                 let code =
                     module.function(id).iter().filter(|inst| !module.is_from_set(inst, "NonSemantic.Shader"));
@@ -38,6 +41,6 @@ impl Reach {
                 pending.extend(constant.ids());
             }
         }
-        reach
+        module.budget.work(operands / 4).map(|()| reach)
     }
 }

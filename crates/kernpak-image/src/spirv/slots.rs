@@ -133,6 +133,8 @@ pub(super) fn interface(analysis: &Analysis<'_>, reach: &Reach) -> Result<Interf
         warnings: Vec::new(),
     };
     for (&binding, variables) in &resources.storage {
+        let members = variables.iter().map(|variable| builder.member_count(variable.ty) as usize);
+        analysis.module.budget.work(members.sum())?;
         builder.storage(binding, variables);
     }
     let mut members = Vec::new();
@@ -148,6 +150,12 @@ pub(super) fn interface(analysis: &Analysis<'_>, reach: &Reach) -> Result<Interf
     }
     builder.qualify_clashes(&mut members);
     for (binding, leaf) in members {
+        if let Value::Address { pointee } = leaf.value {
+            analysis
+                .module
+                .budget
+                .work(builder.member_count(pointee) as usize + flow.accessed.parts.len() / 8)?;
+        }
         builder.member(binding, leaf);
     }
     // An address inside a member that is passed as bytes belongs to no buffer slot.

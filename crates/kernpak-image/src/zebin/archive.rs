@@ -6,6 +6,7 @@
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
 
+use crate::budget::Budget;
 use crate::kind::ARCHIVE_MAGIC;
 use crate::{Compilation, Error, Image, Kind, sniff, spirv};
 
@@ -24,17 +25,19 @@ fn is_padding(name: &[u8]) -> bool {
     name.strip_prefix(b"pad_").is_some_and(|number| number.iter().all(u8::is_ascii_digit))
 }
 
-pub(crate) fn read(bytes: &[u8]) -> Result<Compilation, Error> {
+pub(crate) fn read(bytes: &[u8], budget: &Budget) -> Result<Compilation, Error> {
     let bad = |error| Kind::OclocArchive.malformed(0, format_args!("damage ({error})"), "a whole archive");
     let (mut compilation, mut ends_in_padding) = (Compilation::default(), true);
     for member in ArchiveFile::parse(bytes).map_err(bad)?.members() {
         let member = member.map_err(bad)?;
         let (name, data) = (member.name(), member.data(bytes).map_err(bad)?);
+        // Members may share one long name.
+        budget.bytes.spend(name.len(), "reading its overlapping names")?;
         ends_in_padding = is_padding(name);
         let image = match name {
             _ if ends_in_padding => continue,
-            GENERIC_IR => generic_ir(data),
-            _ if sniff(data) == Some(Kind::Zebin) => super::read(data),
+            GENERIC_IR => generic_ir(data, budget),
+            _ if sniff(data) == Some(Kind::Zebin) => super::read(data, budget),
             _ if super::is_older_container(data) => Err(super::older_container()),
             _ => Err(Kind::OclocArchive.unsupported("not a zebin", "one")),
         };
@@ -53,12 +56,12 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Compilation, Error> {
     }
 }
 
-fn generic_ir(bytes: &[u8]) -> Result<Image, Error> {
+fn generic_ir(bytes: &[u8], budget: &Budget) -> Result<Image, Error> {
     let elf = object::File::parse(bytes).map_err(|error| Kind::OclocArchive.bad_elf(0, bytes, error))?;
     for section in elf.sections() {
         let data = section.data().map_err(|error| Kind::OclocArchive.bad_elf(0, bytes, error))?;
-        if sniff(data) == Some(Kind::Spirv) {
-            return spirv::read(data);
+        if sniff(&data[..data.len().min(4)]) == Some(Kind::Spirv) {
+            return spirv::read(data, budget);
         }
     }
     Err(Kind::OclocArchive.unsupported("IR that is not SPIR-V", "SPIR-V"))

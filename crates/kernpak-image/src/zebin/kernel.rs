@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use kernpak_package::{Access, Entry, Place, Slot, Type};
 
 use super::yaml::Node;
+use crate::budget::Budget;
 use crate::{EntryPoint, Error, opencl};
 
 pub(super) struct Kernel<'a> {
@@ -24,7 +25,7 @@ type Payload<'a> = BTreeMap<u32, Vec<&'a Node<'a>>>;
 
 impl Kernel<'_> {
     /// The inner error says why the kernel is refused.
-    pub(super) fn read(&self) -> Result<Result<EntryPoint, String>, Error> {
+    pub(super) fn read(&self, budget: &Budget) -> Result<Result<EntryPoint, String>, Error> {
         let entry = self.entry()?;
         let mut payload = Payload::new();
         for record in self.record.list("payload_arguments")? {
@@ -57,7 +58,7 @@ impl Kernel<'_> {
                 Err(what) => return Ok(Err(opencl::refusal(index, name, what))),
             }
         }
-        Ok(Ok(opencl::entry_point(entry, slots, self.has_globals || self.follows_pointers()?)))
+        Ok(Ok(opencl::entry_point(entry, slots, self.has_globals || self.follows_pointers()?, budget)?))
     }
 
     fn entry(&self) -> Result<Entry, Error> {

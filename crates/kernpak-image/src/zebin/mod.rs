@@ -4,7 +4,7 @@ pub(crate) mod archive;
 mod kernel;
 mod yaml;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use kernpak_package::{Format, Intel, Target};
 use object::elf::FileHeader64;
@@ -13,6 +13,7 @@ use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 
 use self::kernel::Kernel;
 use self::yaml::Node;
+use crate::budget::{Allowance, Budget};
 use crate::{Error, Image, Kind, Refused, opencl, spirv};
 
 const INTEL_MACHINE: u16 = 205;
@@ -50,7 +51,7 @@ struct Zebin<'a> {
     sections: HashMap<&'a str, (usize, &'a [u8])>,
 }
 
-pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
+pub(crate) fn read(bytes: &[u8], budget: &Budget) -> Result<Image, Error> {
     let zebin = Zebin::parse(bytes)?;
     let mut image = Image::new(bytes, Format::Zebin, Target::Intel(zebin.product()?), Vec::new());
     let info = zebin.info()?;
@@ -63,13 +64,19 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
             section.size() > 0
                 && section.name().is_ok_and(|name| [".data.global", ".bss.global"].contains(&name))
         });
-    let source = zebin.source()?;
+    let source = zebin.source(budget)?;
     let sources: HashMap<_, _> = source
         .iter()
         .flat_map(|source| &source.entries)
         .map(|kernel| (&*kernel.entry.name, kernel))
         .collect();
+    let mut seen = HashSet::new();
     for (name, record) in kernels.into_iter().filter(|(name, _)| *name != PSEUDO_KERNEL) {
+        if !seen.insert(name) {
+            return Err(
+                record.error(format_args!("`{}` again", name.escape_debug()), "one kernel of each name")
+            );
+        }
         if !zebin.sections.contains_key(&*format!(".text.{name}")) && !zebin.sections.contains_key(".text") {
             return Err(
                 record.error(format_args!("the kernel `{}`", name.escape_debug()), "a section with its code")
@@ -77,8 +84,8 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Image, Error> {
         }
         exports.remove(name);
         let (declared, source) = (declared.get(name).copied(), sources.get(name).copied());
-        match (Kernel { name, record, declared, source, has_globals }).read()? {
-            Ok(kernel) => image.entries.push(kernel),
+        match (Kernel { name, record, declared, source, has_globals }).read(budget)? {
+            Ok(kernel) => image.entries.push(budget.keep(kernel)?),
             Err(reason) => image.refused.push(Refused { name: name.into(), reason }),
         }
     }
@@ -109,8 +116,14 @@ impl<'a> Zebin<'a> {
             return Err(Kind::Zebin.unsupported("32-bit code", "64-bit code"));
         }
         let elf = ElfFile64::parse(bytes).map_err(|error| Kind::Zebin.bad_elf(0, bytes, error))?;
+        let overlap = Allowance::for_overlap(bytes.len());
+        for symbol in elf.symbols() {
+            overlap.spend_on_name(symbol.name_bytes())?;
+        }
         let sections = elf.sections().map(|section| {
             let (offset, _) = section.file_range().unwrap_or_default();
+            overlap.spend_on_name(section.name_bytes())?;
+            overlap.spend(section.data().map_or(0, <[u8]>::len), "reading its overlapping sections")?;
             let found = section.name().and_then(|name| Ok((name, (offset as usize, section.data()?))));
             found.map_err(|error| Kind::Zebin.bad_elf(offset, bytes, error))
         });
@@ -165,9 +178,9 @@ impl<'a> Zebin<'a> {
     }
 
     /// The embedded SPIR-V. A driver compiles it if the machine code does not suit, so it must be sound.
-    fn source(&self) -> Result<Option<Image>, Error> {
+    fn source(&self, budget: &Budget) -> Result<Option<Image>, Error> {
         let data = self.sections.get(".spv").map(|(_, data)| *data).filter(|data| !data.is_empty());
-        match data.map(spirv::read).transpose() {
+        match data.map(|data| spirv::read(data, budget)).transpose() {
             Ok(image) => Ok(image.filter(|image| image.target == Target::Spirv64)),
             Err(Error::Unsupported { .. }) => Ok(None),
             Err(error) => Err(error.within("the section `.spv` of the zebin")),

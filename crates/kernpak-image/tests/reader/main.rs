@@ -5,6 +5,7 @@ mod damage;
 mod fatbin;
 mod grammar;
 mod kernel_spirv;
+mod limits;
 mod linking;
 mod mangled;
 mod ptx;

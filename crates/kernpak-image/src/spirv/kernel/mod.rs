@@ -83,9 +83,14 @@ impl Reader<'_> {
                 ids.len()
             )));
         }
-        let reach = Reach::new(module, inst.word(1));
+        let reach = Reach::new(module, inst.word(1))?;
         let pointers = Pointers::new(module, &reach);
-        let mut kernel = opencl::entry_point(self.entry(inst, &reach)?, Vec::new(), pointers.reaches_out());
+        let mut kernel = opencl::entry_point(
+            self.entry(inst, &reach)?,
+            Vec::new(),
+            pointers.reaches_out(),
+            module.budget,
+        )?;
         let [types, qualifiers] = ["kernel_arg_type", "kernel_arg_type_qual"]
             .map(|list| source_list(module, list, &kernel.entry.name, ids.len()));
         for (index, id) in ids.into_iter().enumerate() {
@@ -93,7 +98,7 @@ impl Reader<'_> {
                 module,
                 layouts: &self.layouts,
                 id,
-                usage: pointers.usage(id),
+                usage: pointers.usage(id, module.budget)?,
                 source_type: types.get(index).map_or("", String::as_str),
                 is_const: qualifiers.get(index).is_some_and(|words| words.contains("const")),
             };

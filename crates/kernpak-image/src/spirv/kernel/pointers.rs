@@ -7,11 +7,12 @@ use std::collections::{HashMap, HashSet};
 
 use spirv::{Decoration, Op, OpenclStd100Op as Library, StorageClass};
 
-use crate::opencl;
+use crate::budget::Budget;
 use crate::spirv::flow::is_atomic;
 use crate::spirv::instruction::Instruction;
 use crate::spirv::module::{Module, is_pointer};
 use crate::spirv::reach::Reach;
+use crate::{Error, opencl};
 
 /// What the code does through a pointer and those derived from it.
 #[derive(Clone, Copy)]
@@ -51,12 +52,13 @@ impl Pointers {
         Self { reaches_out: builder.found.reaches_out || uses_global, ..builder.found }
     }
 
-    pub(super) fn usage(&self, pointer: u32) -> Usage {
+    pub(super) fn usage(&self, pointer: u32, budget: &Budget) -> Result<Usage, Error> {
         let all = self.spread(vec![pointer], false);
-        Usage {
+        budget.work(all.len())?;
+        Ok(Usage {
             written: !self.spread(vec![pointer], true).is_disjoint(&self.stores),
             maybe_written: !all.is_disjoint(&self.stores) || !all.is_disjoint(&self.escapes),
-        }
+        })
     }
 
     /// Whether the kernel may touch memory that its parameters do not point to.

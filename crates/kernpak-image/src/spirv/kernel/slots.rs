@@ -17,7 +17,7 @@ const MAX_BYTES: u64 = 0xffff;
 /// the source's `list`. Empty if there is none, or if its count is off, as with commas in a template.
 pub(super) fn source_list(module: &Module<'_>, list: &str, kernel: &str, count: usize) -> Vec<String> {
     let prefix = format!("{list}.{kernel}.");
-    let mut lists = module.all(Op::String).filter_map(|inst| {
+    let mut lists = module.all(Op::String).filter(|inst| inst.starts_with(1, &prefix)).filter_map(|inst| {
         Some(
             inst.string(1).strip_prefix(&prefix)?.split_terminator(',').map(String::from).collect::<Vec<_>>(),
         )

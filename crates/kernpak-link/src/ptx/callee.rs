@@ -1,6 +1,6 @@
 //! A microkernel's function, made ready to stand in for calls to it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use kernpak_image::internals::{Tokens, is_name};
@@ -15,7 +15,7 @@ const LASTING: [&str; 3] = [".shared", ".global", ".const"];
 
 pub(super) struct Callee<'a> {
     pub(super) module: &'a Module<'a>,
-    item: &'a Item<'a>,
+    pub(super) item: &'a Item<'a>,
     /// Its result, if it has one, and then its parameters.
     pub(super) params: Vec<Cells<'a>>,
     pub(super) has_result: bool,
@@ -44,19 +44,20 @@ impl<'a> Callee<'a> {
         let cells = cells
             .ok_or_else(|| Error::micro(format_args!("`{entry}` must take and give `.param` variables")))?;
 
-        let (mut names, mut pending) = (HashSet::new(), vec![item]);
+        let mut declarers = HashMap::<&str, Vec<&Item<'_>>>::new();
+        for item in &module.items {
+            declared(&item.function.header).for_each(|name| declarers.entry(name).or_default().push(item));
+        }
+        let (mut names, mut pending, mut visited) = (HashSet::new(), vec![item], HashSet::new());
         while let Some(user) = pending.pop() {
+            if !visited.insert(user.span.start) {
+                continue;
+            }
             let body = user.function.statements.iter().flat_map(|statement| &statement.tokens);
             let header = user.function.header.iter().filter(|token| **token != user.name);
             for name in body.chain(header).filter(|token| is_name(token) && !token.starts_with('%')) {
-                if names.insert(*name) {
-                    pending.extend(
-                        module
-                            .items
-                            .iter()
-                            .filter(|item| declared(&item.function.header).any(|own| own == *name)),
-                    );
-                }
+                names.insert(*name);
+                pending.extend(declarers.remove(name).unwrap_or_default());
             }
         }
         if names.contains(entry) {

@@ -15,6 +15,9 @@ use super::statement::Function;
 use super::{Edit, edited};
 use crate::Error;
 
+/// Each call gets a copy of the microkernel.
+const MOST_COPIED_BYTES: usize = 256 << 20;
+
 /// A microkernel's PTX, the function in it, and what hosts call that.
 pub(crate) struct Part<'a> {
     pub ptx: &'a [u8],
@@ -44,6 +47,14 @@ pub(crate) fn splice(host: &[u8], part: &Part<'_>) -> Result<Vec<u8>, Error> {
 }
 
 fn join(host: &Module<'_>, callee: &Callee<'_>, symbol: &str) -> Result<Vec<u8>, Error> {
+    let statements = host.items.iter().flat_map(|item| &item.function.statements);
+    let calls = statements.filter(|statement| statement.tokens.contains(&symbol)).count();
+    let bytes = callee.item.span.len();
+    if calls.saturating_mul(bytes) > MOST_COPIED_BYTES {
+        return Err(Error::micro(format_args!(
+            "{calls} calls of a microkernel of {bytes} bytes pass the limit of {MOST_COPIED_BYTES} bytes of copies"
+        )));
+    }
     let (mut edits, mut head) = (raise_header(host, callee.module)?, String::from("\n"));
     for item in &callee.used {
         // What both declare moves up, ahead of the microkernel's own functions.

@@ -189,6 +189,14 @@ fn what_both_sides_declare_suits_both() {
 }
 
 #[test]
+fn the_copies_of_a_microkernel_have_a_limit() {
+    let (interface, padded) = (interface(1), format!("/*{}*/ call helper;", " ".repeat(1 << 20)));
+    let message =
+        spliced(&host(&[("", &interface); 300]), &MICRO.replace("call helper;", &padded)).unwrap_err();
+    assert!(message.ends_with("pass the limit of 268435456 bytes of copies"), "{message}");
+}
+
+#[test]
 fn declared_requirements_bind_the_host() {
     let plain = host(&[("", &interface(1))]);
     for (host, registers, barriers, problem) in [

@@ -13,6 +13,10 @@ use crate::era::SYMBOLS;
 use crate::error::{Error, Result, quoted};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// An archive may unpack to this many bytes, and this many for each of its own. Weights hardly compress.
+const MOST_UNPACKED: (u64, u64) = (128 << 20, 64);
+/// The same for the names of an ELF file's symbols, which may overlap.
+const MOST_NAME_BYTES: (u64, u64) = (1 << 16, 8);
 /// The largest page that a Linux kernel uses.
 const PAGE: u64 = 64 << 10;
 
@@ -29,17 +33,41 @@ pub(crate) fn is_archive(start: &[u8]) -> bool {
     start.starts_with(&GZIP_MAGIC) || start.get(257..262) == Some(b"ustar")
 }
 
+fn limit((least, each): (u64, u64), file: &[u8]) -> u64 {
+    each.saturating_mul(file.len() as u64).saturating_add(least)
+}
+
 /// Calls `read` with the blob in `file`, if there is one.
 pub(crate) fn with_blob<T>(file: &[u8], read: impl Fn(Blob<'_>) -> Result<T>) -> Result<Option<T>> {
     if !is_archive(file) {
         return find(file)?.map(read).transpose();
     }
-    let damaged = |error: io::Error| Error::new(format_args!("the archive is cut short or damaged: {error}"));
     let stream: Box<dyn Read> =
         if file.starts_with(&GZIP_MAGIC) { Box::new(GzDecoder::new(file)) } else { Box::new(file) };
-    let (mut archive, mut found) = (tar::Archive::new(stream), None);
+    let most = limit(MOST_UNPACKED, file);
+    let mut stream = stream.take(most + 1);
+    let found = search_archive(&mut stream, most, read);
+    if stream.limit() == 0 { Err(too_large(most)) } else { found }
+}
+
+fn too_large(most: u64) -> Error {
+    Error::new(format_args!(
+        "the archive unpacks to more than {most} bytes, the limit for one of its size; unpack it, and name its \
+         object file"
+    ))
+}
+
+fn search_archive<T>(
+    stream: impl Read,
+    most: u64,
+    read: impl Fn(Blob<'_>) -> Result<T>,
+) -> Result<Option<T>> {
+    let damaged = |error: io::Error| Error::new(format_args!("the archive is cut short or damaged: {error}"));
+    let (mut archive, mut found, mut left) = (tar::Archive::new(stream), None, most);
     for member in archive.entries().map_err(damaged)? {
         let (mut member, mut bytes) = (member.map_err(damaged)?, Vec::new());
+        // A sparse member is larger than what the stream holds of it.
+        left = left.checked_sub(member.size()).ok_or_else(|| too_large(most))?;
         let name = String::from_utf8_lossy(&member.path_bytes()).into_owned();
         if !name.ends_with(".o") {
             continue;
@@ -71,7 +99,15 @@ fn find(file: &[u8]) -> Result<Option<Blob<'_>>> {
         Err(_) => return Ok(None),
     };
     let mut blobs = Vec::<Blob<'_>>::new();
+    let (most, mut name_bytes) = (limit(MOST_NAME_BYTES, file), 0);
     for symbol in elf.dynamic_symbols().chain(elf.symbols()) {
+        // A name with no end may have taken a search through the whole table.
+        name_bytes += symbol.name_bytes().map_or(most / 256, |name| name.len() as u64);
+        if name_bytes > most {
+            return Err(Error::new(format_args!(
+                "its overlapping names take more than {most} bytes, the limit for a file of its size"
+            )));
+        }
         // A system library puts a prefix before the name.
         let known = SYMBOLS.iter().find(|(_, known)| symbol.name().is_ok_and(|name| name.ends_with(known)));
         let (Some(&(since, name)), Some(section)) = (known, symbol.section_index()) else { continue };

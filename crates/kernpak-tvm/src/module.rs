@@ -186,8 +186,11 @@ impl Factory {
         let fault = |problem: &dyn std::fmt::Display| Error::new(problem).within("the executor's graph");
         let Graph { nodes, arg_nodes, heads } = serde_json::from_str(json).map_err(|error| fault(&error))?;
         let weights: HashSet<_> = self.tensors.iter().map(|tensor| &tensor.name).collect();
-        let mut inputs = Vec::new();
+        let (mut inputs, mut seen) = (Vec::new(), HashSet::new());
         for index in arg_nodes {
+            if !seen.insert(index) {
+                return Err(fault(&format_args!("node {index} is an input twice")));
+            }
             let node = nodes.get(index).ok_or_else(|| fault(&format_args!("there is no node {index}")))?;
             inputs.extend((!weights.contains(&node.name)).then(|| node.name.clone()));
         }

@@ -2,6 +2,7 @@
 
 mod damage;
 mod eras;
+mod limits;
 mod samples;
 
 use std::fs;

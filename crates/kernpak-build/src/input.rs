@@ -72,6 +72,16 @@ impl Input {
     }
 }
 
+/// The contents of a file of a kind, `what`, that has a limit on its size.
+pub(crate) fn read_at_most(path: &Path, limit: u64, what: &str) -> Result<Vec<u8>, Error> {
+    match fs::metadata(path).map_err(Error::io("read", path))?.len() {
+        bytes if bytes > limit => {
+            Err(Error::input(path, format_args!("it has {bytes} bytes, but the limit for {what} is {limit}")))
+        }
+        _ => fs::read(path).map_err(Error::io("read", path)),
+    }
+}
+
 /// Every file under `folder` with its kind, sorted, leaving out the images of Triton kernels.
 pub(crate) fn walk(folder: &Path) -> Result<Vec<(PathBuf, Input)>, Error> {
     let (mut files, mut pending, mut seen) = (Vec::new(), vec![folder.to_path_buf()], HashSet::new());

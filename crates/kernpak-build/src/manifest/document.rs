@@ -1,5 +1,6 @@
 //! TOML values that know where they were written.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::Path;
@@ -13,17 +14,28 @@ use super::placeholder;
 use crate::Error;
 use crate::error::hint;
 
+/// Each build has a copy of its keys. Together they may take this many bytes, and this many for each of the text's.
+const MOST_EXPANDED: (usize, usize) = (128 << 20, 64);
+/// About what a value takes in memory, without its text.
+pub(super) const VALUE_BYTES: usize = 128;
+
 /// The text of a manifest.
 pub(super) struct Document<'a> {
     pub path: &'a Path,
     pub text: &'a str,
     /// The names and values of the matrix combination that it is being read for.
     settings: Vec<(&'a str, String)>,
+    expanded_bytes: Cell<usize>,
 }
 
 impl<'a> Document<'a> {
     pub fn new(path: &'a Path, text: &'a str) -> Self {
-        Self { path, text: text.trim_start_matches('\u{feff}'), settings: Vec::new() }
+        Self {
+            path,
+            text: text.trim_start_matches('\u{feff}'),
+            settings: Vec::new(),
+            expanded_bytes: Cell::new(0),
+        }
     }
 
     pub fn parse(&'a self) -> Result<Spanned<DeValue<'a>>, Error> {
@@ -54,7 +66,21 @@ impl<'a> Position<'a> {
 
     /// The same manifest, as one combination of a matrix reads it.
     pub fn document_with(self, settings: Vec<(&'a str, String)>) -> Document<'a> {
-        Document { settings, ..*self.document }
+        Document { settings, expanded_bytes: Cell::new(0), ..*self.document }
+    }
+
+    /// Counts the memory of a copy that is made for a build of what is written here.
+    pub fn expand(self, bytes: usize) -> Result<(), Error> {
+        let Document { text, expanded_bytes, .. } = self.document;
+        let limit = MOST_EXPANDED.0.saturating_add(MOST_EXPANDED.1.saturating_mul(text.len()));
+        expanded_bytes.set(expanded_bytes.get().saturating_add(bytes));
+        if expanded_bytes.get() <= limit {
+            return Ok(());
+        }
+        Err(self.error(format_args!(
+            "with a copy of its keys for each build, the manifest takes more than {limit} bytes, the limit for \
+             one of its size; split it"
+        )))
     }
 
     /// What follows a message to name the combination, as in ` (with T = f16)`, or nothing.

@@ -46,6 +46,8 @@ impl<'a> Build<'a> {
         let build = |combination: Combination<'a>| {
             let settings = combination.settings.iter();
             let settings = settings.map(|setting| (setting.name.value, setting.value.value.to_string()));
+            // Each build also looks through the kernel's `let`.
+            at.expand(size_of::<Build<'_>>() + 8 * lets.len())?;
             Ok(Build {
                 family,
                 own: own.0.iter().map(|node| node.key).collect(),

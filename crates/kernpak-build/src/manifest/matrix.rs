@@ -5,13 +5,14 @@ use std::fmt;
 
 use toml::de::DeValue;
 
-use super::document::{Located, Node};
+use super::document::{Located, Node, VALUE_BYTES};
 use super::placeholder::is_identifier;
 use crate::Error;
 use crate::error::list;
 
 /// Far more than anyone ships, and far fewer than a slip of the pen can ask for.
 const MOST_COMBINATIONS: usize = 4096;
+const MOST_NAMES: usize = 256;
 
 /// What a matrix can give a name. It displays as it is put in strings.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -89,12 +90,21 @@ impl<'a> Combination<'a> {
         if let Some(Setting { name, .. }) = settings.find(|setting| !names.insert(setting.name.value)) {
             return Err(name.at.error(format_args!("the matrix sets `{}` twice", name.value)));
         }
-        if axes.iter().map(Vec::len).fold(1, usize::saturating_mul) > MOST_COMBINATIONS {
+        if names.len() > MOST_NAMES {
+            return Err(too_many_names(matrix));
+        }
+        let count = axes.iter().map(Vec::len).fold(1, usize::saturating_mul);
+        if count > MOST_COMBINATIONS {
             let sizes: Vec<_> = axes.iter().map(|choices| choices.len().to_string()).collect();
             return Err(matrix.key_at.error(format_args!(
                 "this matrix has {} combinations, but the limit is {MOST_COMBINATIONS}",
                 sizes.join(" x ")
             )));
+        }
+        for choices in &axes {
+            let bytes = |setting: &Setting<'_>| 2 * (VALUE_BYTES + setting.node.span().len());
+            let bytes: usize = choices.iter().flat_map(|choice| &choice.settings).map(bytes).sum();
+            matrix.key_at.expand(bytes.saturating_mul(count / choices.len()))?;
         }
         for choices in &axes {
             all = all.iter().flat_map(|start| choices.iter().map(|choice| start.join(choice))).collect();
@@ -126,10 +136,17 @@ impl<'a> Combination<'a> {
     }
 }
 
+fn too_many_names(table: Node<'_>) -> Error {
+    table.key_at.error(format_args!("a matrix can set at most {MOST_NAMES} names"))
+}
+
 /// The choices under one key of a matrix. There is at least one, and all set the same names.
 fn axis(key: Node<'_>) -> Result<Vec<Combination<'_>>, Error> {
     let mut choices = key.each(|item| {
         let nodes = if item.value().is_table() { item.entries()? } else { vec![item] };
+        if nodes.len() > MOST_NAMES {
+            return Err(too_many_names(item));
+        }
         let settings = nodes.into_iter().map(Setting::read).collect::<Result<_, _>>()?;
         Ok(item.locate(Combination { settings, suffix: String::new() }))
     })?;

@@ -37,7 +37,7 @@ use kernpak_package::{ContractError, Kernel, Param, Part};
 use crate::data::Data;
 use crate::loader::Loader;
 use crate::packer::Contents;
-use crate::{Error, label, signature};
+use crate::{Error, input, label, signature};
 use arrays::Arrays;
 use bind::Signature;
 use code::Found;
@@ -55,6 +55,9 @@ pub(crate) use step::NONE;
 /// What `extract` calls its manifest.
 pub(crate) const FILE_NAME: &str = "kernpak.toml";
 
+/// Far above what `extract` writes for a vendor's library.
+const MOST_BYTES: u64 = 256 << 20;
+
 /// Whether the file at `path`, which begins with `start`, is meant to be a manifest.
 pub(crate) fn recognizes(path: &Path, start: &[u8]) -> bool {
     let names_kernel = |line: &str| {
@@ -67,7 +70,8 @@ pub(crate) fn recognizes(path: &Path, start: &[u8]) -> bool {
 }
 
 pub(crate) fn load_file(loader: &mut Loader<'_>, path: &Path) -> Result<Contents, Error> {
-    let bytes = loader.bytes(path)?;
+    loader.announce(path);
+    let bytes = input::read_at_most(path, MOST_BYTES, "a manifest")?;
     match str::from_utf8(&bytes) {
         Ok(text) => load(loader, path, text, path.parent().unwrap_or(path)),
         Err(error) => {

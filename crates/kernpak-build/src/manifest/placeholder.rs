@@ -5,7 +5,7 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::document::{Node, Position};
+use super::document::{Node, Position, VALUE_BYTES};
 use super::matrix::Combination;
 use crate::Error;
 use crate::error::hint;
@@ -65,9 +65,13 @@ pub(super) fn fill_table<'a>(entries: &[Node<'a>], values: &Combination<'a>) -> 
 
 /// The TOML parser bounds the depth.
 fn fill<'a>(node: Node<'a>, values: &Combination<'a>) -> Result<Spanned<DeValue<'a>>, Error> {
+    node.key_at.expand(VALUE_BYTES)?;
     let value = match node.value() {
         DeValue::String(text) => match lone(text).and_then(|name| values.get(name)) {
-            Some(setting) => setting.node.value().clone(),
+            Some(setting) => {
+                node.key_at.expand(setting.node.span().len())?;
+                setting.node.value().clone()
+            }
             None => DeValue::String(fill_text(text, node.at(), values)?.into()),
         },
         DeValue::Array(_) => DeValue::Array(node.each(|item| fill(item, values))?.into_iter().collect()),
@@ -78,6 +82,7 @@ fn fill<'a>(node: Node<'a>, values: &Combination<'a>) -> Result<Spanned<DeValue<
 }
 
 fn fill_text(text: &str, at: Position<'_>, values: &Combination<'_>) -> Result<String, Error> {
+    at.expand(text.len())?;
     let (mut filled, mut rest) = (String::new(), text);
     while let Some(brace) = rest.find('{') {
         filled += &rest[..brace];
@@ -91,6 +96,7 @@ fn fill_text(text: &str, at: Position<'_>, values: &Combination<'_>) -> Result<S
             }
             _ => ("{".into(), &rest[1..]),
         };
+        at.expand(piece.len())?;
         filled += &piece;
         rest = after;
     }

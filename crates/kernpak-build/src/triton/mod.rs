@@ -4,7 +4,6 @@ mod descriptor;
 mod inputs;
 mod ttir;
 
-use std::fs;
 use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -12,6 +11,7 @@ use std::rc::Rc;
 use kernpak_package::{Access, Binding, Expr, Kernel, Scratch, Type, Variant};
 use serde::Deserialize;
 
+use crate::input::read_at_most;
 use crate::loader::{Loaded, Loader, canonical};
 use crate::routine::Routine;
 use crate::{Error, label};
@@ -23,6 +23,9 @@ use ttir::Argument;
 const HIDDEN: [&str; 2] = ["global_scratch", "profile_scratch"];
 /// What the runtime guarantees for scratch.
 const SCRATCH_ALIGNMENT: u64 = 256;
+/// Metadata takes about 1 KiB, and the IR of a long unrolled kernel a few MiB.
+const MOST_METADATA_BYTES: u64 = 4 << 20;
+const MOST_IR_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, Deserialize)]
 struct Metadata {
@@ -80,7 +83,8 @@ pub(crate) fn image_paths(metadata: &Path) -> [PathBuf; 2] {
 impl Triton {
     /// The kernel whose metadata is at `path`, and its image files.
     pub fn load(loader: &mut Loader<'_>, path: &Path) -> Result<(Self, Vec<Rc<Loaded>>), Error> {
-        let metadata: Metadata = serde_json::from_slice(&fs::read(path).map_err(Error::io("read", path))?)
+        let json = read_at_most(path, MOST_METADATA_BYTES, "Triton's metadata")?;
+        let metadata: Metadata = serde_json::from_slice(&json)
             .map_err(|error| Error::input(path, format_args!("cannot read this Triton metadata: {error}")))?;
         let (backend, ir) = (&metadata.target.backend, path.with_extension("ttir"));
         let alignment = metadata.global_scratch_align.max(metadata.profile_scratch_align).unwrap_or(1);
@@ -186,7 +190,7 @@ impl Triton {
 
 fn read_arguments(loader: &mut Loader<'_>, path: &Path) -> Result<Vec<Argument>, Error> {
     loader.watch(path);
-    let text = fs::read(path).map_err(Error::io("read", path))?;
+    let text = read_at_most(path, MOST_IR_BYTES, "Triton's IR")?;
     ttir::arguments(&String::from_utf8_lossy(&text)).map_err(|problem| Error::input(path, problem))
 }
 

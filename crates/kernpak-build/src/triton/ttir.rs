@@ -1,8 +1,10 @@
 //! Reads a kernel's arguments from Triton's IR.
 
-use kernpak_package::{Access, DType, Type};
+use kernpak_package::{Access, DType, MAX_RANK, Type};
 
 pub(super) const TENSOR_MAP_BYTES: u32 = 128;
+/// As many as a variant can have slots.
+const MOST_ARGUMENTS: usize = 4096;
 
 /// An argument that survived specialization.
 #[derive(Debug, Clone, PartialEq)]
@@ -29,10 +31,14 @@ pub(super) fn arguments(text: &str) -> Result<Vec<Argument>, String> {
         rest.strip_prefix("public").unwrap_or(rest).trim_start().strip_prefix('@')
     });
     let list = function.and_then(|function| function.split_once('(')).ok_or("it has no public `tt.func`")?.1;
-    split(list).ok_or("the argument list of its `tt.func` does not end")?.into_iter().map(argument).collect()
+    let items = split(list).ok_or("the argument list of its `tt.func` does not end")?;
+    if items.len() > MOST_ARGUMENTS {
+        return Err(format!("its `tt.func` has more than {MOST_ARGUMENTS} arguments"));
+    }
+    items.into_iter().map(argument).collect()
 }
 
-/// The items before the parenthesis that closes the list.
+/// The items before the parenthesis that closes the list, or the first that are too many.
 fn split(list: &str) -> Option<Vec<&str>> {
     let (mut items, mut start, mut depth) = (Vec::new(), 0, 0_usize);
     let mut chars = list.char_indices();
@@ -49,7 +55,7 @@ fn split(list: &str) -> Option<Vec<&str>> {
             ',' | ')' if depth == 0 => {
                 items.extend(Some(list[start..at].trim()).filter(|item| !item.is_empty()));
                 start = at + 1;
-                if c == ')' {
+                if c == ')' || items.len() > MOST_ARGUMENTS {
                     return Some(items);
                 }
             }
@@ -70,6 +76,9 @@ fn argument(text: &str) -> Result<Argument, String> {
     let ty = ty.trim();
     let unknown = || format!("argument `{name}` has the unknown type `{ty}`");
     let block = ty.strip_prefix("!tt.tensordesc<").map(|tile| block(tile).ok_or_else(unknown)).transpose()?;
+    if block.is_some_and(|block| block.rank > MAX_RANK) {
+        return Err(format!("the tensor descriptor `{name}` has more than {MAX_RANK} dimensions"));
+    }
     let ty = match ty.strip_prefix("!tt.ptr<") {
         // Older releases pass a tensor map as a pointer with this mark.
         Some(_) if attributes.contains("tt.nv_tma_desc") => return Err(unknown()),

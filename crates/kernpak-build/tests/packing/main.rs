@@ -9,6 +9,7 @@ mod families;
 mod functions;
 mod large;
 mod libraries;
+mod limits;
 mod lists;
 mod manifest;
 mod manifest_errors;

@@ -9,6 +9,9 @@ use super::{Direction, Form, MicroError, Protocol, SYMBOL_PREFIX, Tile, fault, l
 use crate::text::is_default;
 use crate::{DType, Expr, Number};
 
+/// Four of the largest tiles. Checking an interface visits each element.
+const MOST_ELEMENTS: u64 = 1 << 19;
+
 /// A protocol with everything filled in. A host that was compiled for one takes any microkernel that has it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -157,6 +160,7 @@ impl Interface {
                 listed(params.iter().map(|param| &param.name))
             )));
         }
+        let mut elements = 0;
         for (param, argument) in params.into_iter().zip(&self.args) {
             let wanted = (param.direction, param.form, param.dtype.unwrap_or(argument.dtype));
             if wanted != (argument.direction, argument.form, argument.dtype)
@@ -168,6 +172,10 @@ impl Interface {
             let Some(tile) = &argument.tile else { continue };
             let about = |error: MicroError| fault(format!("in the tile `{}`, {error}", argument.name));
             let places = tile.placement(*subgroup_size, settings).map_err(about)?;
+            elements += tile.elements();
+            if elements > MOST_ELEMENTS {
+                return Err(fault(format!("the tiles have more than {MOST_ELEMENTS} elements in all")));
+            }
             let theirs = Tile { holds: param.holds.clone(), ..tile.clone() };
             if tile.shape != self.sizes(&param.shape)?
                 || !param.holds.is_empty()

@@ -10,6 +10,8 @@ use crate::{Expr, Number, Term};
 
 /// More than any register file holds.
 const MOST_ELEMENTS: u64 = 1 << 17;
+/// Each part of a formula is computed for every element.
+const MOST_FORMULA_BYTES: usize = 1024;
 
 /// The layout of a tile.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -118,6 +120,8 @@ impl Tile {
             format!("blocks of {block:?} do not divide a tile of {shape:?}")
         } else if !holds.is_empty() && holds.len() != shape.len() {
             format!("`holds` has {} expressions for a tile of {shape:?}", holds.len())
+        } else if holds.iter().any(|formula| formula.as_str().len() > MOST_FORMULA_BYTES) {
+            format!("an expression in `holds` has at most {MOST_FORMULA_BYTES} bytes")
         } else if !self.elements().is_multiple_of(lanes.into()) {
             format!("{lanes} lanes cannot share a tile of {shape:?} evenly")
         } else {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use kernpak_package::micro::{Catalog, Gmdid, Interface, Microkernel, Protocol, Query, Registers, Tile};
+use kernpak_package::micro::{
+    Catalog, Form, Gmdid, Interface, Microkernel, Protocol, Query, Registers, Tile,
+};
 use kernpak_package::{Code, DType, Entry, Format, ImageId, Package, PackageBuilder, Profile};
 
 fn try_gemm(options: &[&str], rows: i64) -> Result<Interface, String> {
@@ -50,6 +52,24 @@ fn package(microkernels: impl IntoIterator<Item = Microkernel>) -> Package {
         builder.add_microkernel(microkernel).unwrap();
     }
     Package::from_bytes(builder.to_bytes().unwrap()).unwrap()
+}
+
+#[test]
+fn the_work_of_checking_tiles_has_a_limit() {
+    let with_tiles = |count| {
+        let (mut protocol, mut param) = (Protocol::new("many", 1), Protocol::gemm().params.remove(0));
+        (param.form, param.dtype, param.when) = (Form::Tile, Some(DType::F32), None);
+        param.shape = vec![(1 << 17).into()];
+        for number in 0..count {
+            param.name = format!("t{number}");
+            protocol.params.push(param.clone());
+        }
+        Interface::new(protocol, [].into(), &[].into(), [].into(), 32).map_err(|error| error.message)
+    };
+    assert_eq!(with_tiles(4).unwrap().args.len(), 4);
+    assert_eq!(with_tiles(2000).unwrap_err(), "the tiles have more than 524288 elements in all");
+    let long = tile(&[32], &[32], &[&format!("lane{}", " + 0000000".repeat(150))]);
+    assert!(long.placement(32, &[].into()).unwrap_err().message.ends_with("at most 1024 bytes"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Gives variants short labels that tell them apart.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -15,6 +15,8 @@ pub(crate) fn choose(choices: &[Vec<String>], mut taken: HashSet<String>) -> Vec
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     (0..choices.len()).for_each(|index| groups.entry(at(index, 0)).or_default().push(index));
     let mut labels = vec![String::new(); choices.len()];
+    // Each label's numbers go on from its last, or thousands of one name would take quadratic time.
+    let mut numbers = HashMap::new();
     for group in groups.values() {
         let free = |&level: &usize| {
             let labels = group.iter().map(|&index| at(index, level));
@@ -24,17 +26,22 @@ pub(crate) fn choose(choices: &[Vec<String>], mut taken: HashSet<String>) -> Vec
         let level = (0..levels).rev().max_by_key(free).unwrap_or(0);
         for &index in group {
             let label = at(index, level).replace(char::is_control, "_");
-            labels[index] = numbered(&label, "#", |label| taken.insert(label.into()));
+            let number = numbers.entry(label.clone()).or_insert(1);
+            labels[index] = numbered_from(number, &label, "#", |label| taken.insert(label.into()));
         }
     }
     labels
 }
 
 /// `name` or, if `claim` refuses that, the first of `name{joint}2`, `name{joint}3`... that it takes.
-pub(crate) fn numbered(name: &str, joint: &str, mut claim: impl FnMut(&str) -> bool) -> String {
-    let (mut candidate, mut number) = (name.to_string(), 1_u64);
+pub(crate) fn numbered(name: &str, joint: &str, claim: impl FnMut(&str) -> bool) -> String {
+    numbered_from(&mut 1, name, joint, claim)
+}
+
+fn numbered_from(number: &mut u64, name: &str, joint: &str, mut claim: impl FnMut(&str) -> bool) -> String {
+    let mut candidate = name.to_string();
     while !claim(&candidate) {
-        number += 1;
+        *number += 1;
         candidate = format!("{name}{joint}{number}");
     }
     candidate
@@ -59,5 +66,11 @@ mod tests {
         let choices = paths.map(|path| tails(Path::new(path)));
         let labels = choose(&choices, ["mine".to_string()].into());
         assert_eq!(labels, ["a/x/k.ptx", "b/x/k.ptx", "lib.so", "lib.so#2", "one.ptx", "r/mine"]);
+    }
+
+    #[test]
+    fn many_of_one_name_are_numbered_around_those_that_are_taken() {
+        let labels = choose(&vec![vec!["k".into()]; 50_000], ["k#3".to_string()].into());
+        assert_eq!([&labels[..3], &labels[49_999..]].concat(), ["k", "k#2", "k#4", "k#50001"]);
     }
 }

@@ -68,6 +68,9 @@ impl<'a> Arrays<'a> {
         if span == (0..data.byte_len()) && view == View::dense(view.dtype, view.shape.clone()) {
             return Ok(Array::new(view.dtype, view.shape, array.id));
         }
+        // A view that repeats elements can be far larger than its file.
+        let bytes = Array::new(view.dtype, view.shape.clone(), array.id).byte_len().unwrap_or(u64::MAX);
+        node.at().expand(bytes.saturating_sub(data.byte_len()).try_into().unwrap_or(usize::MAX))?;
         let picked = HostArray::gather(&data.to_vec()?, &view).map_err(|error| node.at().error(error))?;
         Ok(self.keep(picked.into_stored()))
     }

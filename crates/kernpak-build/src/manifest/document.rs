@@ -69,7 +69,7 @@ impl<'a> Position<'a> {
         Document { settings, expanded_bytes: Cell::new(0), ..*self.document }
     }
 
-    /// Counts the memory of a copy that is made for a build of what is written here.
+    /// Counts the memory of a copy of what is written here, as each build has.
     pub fn expand(self, bytes: usize) -> Result<(), Error> {
         let Document { text, expanded_bytes, .. } = self.document;
         let limit = MOST_EXPANDED.0.saturating_add(MOST_EXPANDED.1.saturating_mul(text.len()));
@@ -78,8 +78,8 @@ impl<'a> Position<'a> {
             return Ok(());
         }
         Err(self.error(format_args!(
-            "with a copy of its keys for each build, the manifest takes more than {limit} bytes, the limit for \
-             one of its size; split it"
+            "with its builds and views spelled out, the manifest takes more than {limit} bytes, the limit for \
+             one of its size"
         )))
     }
 

@@ -41,6 +41,18 @@ fn the_copies_that_builds_make_have_a_limit() {
 }
 
 #[test]
+fn views_that_repeat_elements_have_a_limit() {
+    let folder = Folder::new();
+    folder.copy(&sample("triton/add_length_one/x.npy"), "x.npy");
+    let view = |count: u64| format!("constant.a = {{ data = 'x.npy', shape = [{count}], strides = [0] }}");
+    assert_eq!(folder.write("k.toml", view(1000)).pack(&["k.toml"]).constant("a").unwrap().shape, [1000]);
+    assert_refused(
+        &folder.write("k.toml", view(1 << 26)).error(&["k.toml"]),
+        "the limit for one of its size",
+    );
+}
+
+#[test]
 fn a_matrix_has_at_most_256_names() {
     let names = (0..257).map(|number| format!("N{number} = 1")).collect::<Vec<_>>().join(", ");
     for keys in [format!("matrix = {{ {names} }}"), format!("matrix.all = [{{ {names} }}]")] {

@@ -13,7 +13,7 @@ use crate::targets::inputs::packed_manifest;
 
 fn packed() -> Vec<Package> {
     let mut all: Vec<_> = super::manifests().iter().filter_map(|text| packed_manifest(text)).collect();
-    all.push(Package::from_bytes(read("examples/micro/cooperative.kpk")).unwrap());
+    all.extend(super::files(&["kpk"]).into_iter().map(|file| Package::from_bytes(file).unwrap()));
     all
 }
 
@@ -34,7 +34,7 @@ pub fn packages() -> Vec<Vec<u8>> {
         let mut builder = Selection::whole(package).unwrap().builder().unwrap();
         builder.compression(Compression::Fast).threads(NonZeroUsize::MIN).to_bytes().unwrap()
     };
-    small(packed().iter().step_by(4).map(file).chain([program_binary()]))
+    small(packed().iter().step_by(4).map(file).chain(super::files(&["kpk"])).chain([program_binary()]))
 }
 
 pub fn outlines() -> Vec<Vec<u8>> {

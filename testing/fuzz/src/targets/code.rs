@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use kernpak_image::internals::HostFile;
+use kernpak_image::internals::{HostFile, plain_ptx};
 use kernpak_image::{Image, read, specialize};
 use kernpak_link::{link_spirv, specialize_ptx, splice_library};
 use kernpak_package::{Format, ImageId, Param};
@@ -63,6 +63,7 @@ pub fn spirv(input: &[u8]) -> bool {
 /// PTX to read and specialize, and perhaps a library to splice into it.
 pub fn ptx(input: &[u8]) -> bool {
     let texts = parts::split(input);
+    plain_ptx(texts[0]);
     if let [host, library, ..] = texts[..] {
         accepted(splice_library(host, library)).flatten().map(|spliced| images(&spliced));
     }

@@ -11,6 +11,7 @@ use std::rc::Rc;
 use kernpak_package::{Access, Binding, Expr, Kernel, Scratch, Type, Variant};
 use serde::Deserialize;
 
+use crate::input::check_size;
 use crate::loader::{Loaded, Loader, canonical};
 use crate::routine::Routine;
 use crate::{Error, label, text};
@@ -22,6 +23,9 @@ use ttir::Argument;
 const HIDDEN: [&str; 2] = ["global_scratch", "profile_scratch"];
 /// What the runtime guarantees for scratch.
 const SCRATCH_ALIGNMENT: u64 = 256;
+/// Metadata takes about 1 KiB, and the IR of a long unrolled kernel a few MiB.
+const MOST_METADATA_BYTES: u64 = 4 << 20;
+const MOST_IR_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, Deserialize)]
 struct Metadata {
@@ -82,6 +86,7 @@ pub(crate) fn image_paths(metadata: &Path) -> [PathBuf; 2] {
 impl Triton {
     /// The kernel whose metadata is at `path`, and its image files.
     pub fn load(loader: &mut Loader<'_>, path: &Path) -> Result<(Self, Vec<Rc<Loaded>>), Error> {
+        check_size(path, MOST_METADATA_BYTES, "Triton's metadata")?;
         let metadata: Metadata = serde_json::from_str(&text::read(path)?)
             .map_err(|error| Error::input(path, format_args!("cannot read this Triton metadata: {error}")))?;
         let (backend, ir) = (&metadata.target.backend, path.with_extension("ttir"));
@@ -188,6 +193,7 @@ impl Triton {
 
 fn read_arguments(loader: &mut Loader<'_>, path: &Path) -> Result<Vec<Argument>, Error> {
     loader.watch(path);
+    check_size(path, MOST_IR_BYTES, "Triton's IR")?;
     ttir::arguments(&text::read(path)?).map_err(|problem| Error::input(path, problem))
 }
 

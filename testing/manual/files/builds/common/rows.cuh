@@ -1,0 +1,1 @@
+__device__ inline unsigned place(unsigned cols) { return blockIdx.x * cols + threadIdx.x; }

@@ -1,0 +1,5 @@
+namespace app {
+__device__ unsigned counter;
+}
+
+extern "C" __global__ void saxpy() { app::counter++; }

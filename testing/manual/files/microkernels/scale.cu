@@ -1,0 +1,3 @@
+#include <kernpak/micro.h>
+
+micro_function { values.x[0] *= factor; }

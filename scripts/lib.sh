@@ -2,7 +2,7 @@
 
 # KERNPAK_TOOLS lets several checkouts share their downloads.
 TOOLS="$(realpath -m "${KERNPAK_TOOLS:-.tools}")"
-TARGET="${CARGO_TARGET_DIR:-$PWD/target}"
+TARGET="$(realpath -ms "${CARGO_TARGET_DIR:-target}")"
 # The scripts keep out of the user's own caches: kernpak's, and those of the drivers.
 export KERNPAK_CACHE_DIR="${KERNPAK_CACHE_DIR:-$TARGET/cache}"
 export XDG_CACHE_HOME="$TARGET/cache" CUDA_CACHE_PATH="${CUDA_CACHE_PATH:-$TARGET/cache/cuda}"
@@ -10,27 +10,42 @@ export XDG_CACHE_HOME="$TARGET/cache" CUDA_CACHE_PATH="${CUDA_CACHE_PATH:-$TARGE
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 
+# It asks for a password only where someone can type one.
+as_root() {
+    if ((EUID == 0)); then "$@"; elif [[ -t 0 && -t 2 ]]; then sudo "$@"; else sudo -n "$@"; fi
+}
+
 # Installs those of the given Debian packages that are missing. Where it cannot, it prints the one
 # command that would, and fails.
 debian_install() {
-    local package missing=() sudo=()
+    local package missing=()
+    if ! command -v dpkg-query >/dev/null; then
+        say "this system has no apt; if what follows fails, install its equivalents of: $*"
+        return 0
+    fi
     for package in "$@"; do
         dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
     say "installing ${missing[*]}"
-    ((EUID == 0)) || sudo=(sudo -n)
-    if ! command -v apt-get >/dev/null || ! {
-        "${sudo[@]}" apt-get update -qq &&
-            "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+    if ! {
+        as_root apt-get update -qq &&
+            as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
     } >/dev/null; then
-        die "cannot install packages here. On Debian or Ubuntu, run:
-    sudo apt-get update && sudo apt-get install -y ${missing[*]}"
+        die "cannot install packages here. Run this as root, and then try again:
+    apt-get update && apt-get install -y ${missing[*]}"
     fi
 }
 
 need_rust() {
-    command -v cargo >/dev/null || die "kernpak needs Rust 1.95 or later; see https://rustup.rs"
+    local wanted found
+    wanted="$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)"
+    # Until the next login, rustup's folder is not on PATH.
+    command -v cargo >/dev/null || export PATH="$PATH:${CARGO_HOME:-$HOME/.cargo}/bin"
+    command -v cargo >/dev/null || die "kernpak needs Rust $wanted or later; see https://rustup.rs"
+    found="$(cargo --version | cut -d' ' -f2)"
+    printf '%s\n' "$wanted" "$found" | sort -CV ||
+        die "kernpak needs Rust $wanted or later, and this is $found. Run: rustup update, or see https://rustup.rs"
     # The zstd library is C.
     command -v cc >/dev/null || debian_install build-essential
 }
@@ -43,7 +58,8 @@ install_wheels() {
     python3 -m pip --version >/dev/null 2>&1 || debian_install python3-pip
     say "installing $* in $folder"
     rm -rf "$folder"
-    python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --ignore-installed "$layout" "$folder" "$@"
+    python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --ignore-installed "$layout" "$folder" "$@" ||
+        die "pip cannot install $*, with $(python3 --version)"
     echo "$*" >"$folder/installed"
 }
 
@@ -58,17 +74,16 @@ need_compilers() {
 
 # Puts Debian's docker-registry on PATH. It is unpacked and not installed, since installing starts a server.
 need_registry() {
-    local folder="$TOOLS/registry" sudo=()
+    local folder="$TOOLS/registry"
     debian_install skopeo ca-certificates openssl
     export PATH="$PATH:$folder/usr/bin"
     ! command -v docker-registry >/dev/null || return 0
     say "unpacking docker-registry in $folder"
-    ((EUID == 0)) || sudo=(sudo -n)
     rm -rf "$folder" && mkdir -p "$folder"
     (
         cd "$folder"
         apt-get download -qq docker-registry 2>/dev/null ||
-            { "${sudo[@]}" apt-get update -qq && apt-get download -qq docker-registry; }
+            { as_root apt-get update -qq && apt-get download -qq docker-registry; }
     ) || die "cannot download docker-registry. On Debian or Ubuntu, run: sudo apt-get update"
     dpkg-deb -x "$folder"/*.deb "$folder"
 }

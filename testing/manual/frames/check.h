@@ -22,3 +22,11 @@ static void check(kpk_error *error) {
     check(kpk_stream_new(device, &stream));                                       \
     check(kpk_buffer_upload(device, KPK_F32, &length, 1, data, sizeof data, &x)); \
     check(kpk_buffer_upload(device, KPK_F32, &length, 1, data, sizeof data, &y))
+
+#define SET_UP_SAXPY()                              \
+    SET_UP(1, 2);                                   \
+    kpk_module *ops;                                \
+    kpk_kernel *saxpy;                              \
+    check(kpk_device_load(device, package, &ops));  \
+    check(kpk_module_kernel(ops, "saxpy", &saxpy)); \
+    const kpk_arg args[] = {kpk_arg_float(2.5), kpk_arg_buffer(x), kpk_arg_buffer(y)}

@@ -1,137 +1,61 @@
-//! Writes a package back out as its images, its arrays and a manifest.
+//! The manifest that packs to the same package.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use kernpak_package::micro::Microkernel;
-use kernpak_package::{
-    Code, Effects, Entry, Format, Grid, ImageId, Kernel, Library, Package, Variant, write_atomically,
-};
+use kernpak_package::{Code, Effects, Entry, Format, Grid, ImageId, Kernel, Library, Package, Variant};
 use toml_writer::ToTomlKey;
 
-use crate::data::Data;
-use crate::extract_data::DataFiles;
+use super::data::DataFiles;
+use super::{micro, steps, tvm};
 use crate::label::numbered;
 use crate::loader::Loaded;
 use crate::routine::{Routine, Stored};
 use crate::store::Store;
 use crate::toml_text::{array, binding, built_values, expr, quote, table, type_definition};
-use crate::{Error, extract_micro, extract_steps, extract_tvm, link, manifest, packer, signature};
+use crate::{Error, link, manifest, signature};
 
-/// Leaves room for a target and an extension within any file system's limit.
-const LONGEST_STEM: usize = 80;
-
-/// Writes every image and array of `package` into `folder`, unchanged, and then `kernpak.toml`, a manifest
-/// that packs to the same package. Gives the paths in that order.
-///
-/// The folder is made if it is missing. Files of the same names are replaced, each all at once, and
-/// only after the whole package has been read.
-pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
-    let folder = folder.as_ref();
-    let mut images = Store::default();
-    let kernels = packer::read_all(package, &mut images)?;
-    let data = Data::read(package, &kernels)?;
-    let mut arrays = DataFiles::new(&data);
-    let microkernels = packer::read_microkernels(package, &mut images)?;
-    let named = name_images(&kernels, &microkernels);
-    let mut writer =
-        Writer { text: String::new(), files: HashMap::new(), images: &images, libraries: Vec::new() };
-    for (id, name) in &named {
+/// `named` gives the file of each image, and `arrays` learns which arrays need one.
+pub(super) fn manifest(
+    package: &Package,
+    (kernels, microkernels): (&[Kernel], &[Microkernel]),
+    named: &[(ImageId, String)],
+    images: &Store,
+    arrays: &mut DataFiles<'_>,
+) -> Result<String, Error> {
+    let mut writer = Writer { text: String::new(), files: HashMap::new(), images, libraries: Vec::new() };
+    for (id, name) in named {
         // An image that this release cannot read can still be written out.
         let loaded = Loaded::new(Path::new(name), &images.read(*id)?, &mut Store::default()).ok();
         writer.files.insert(*id, (name, loaded));
     }
+    for kind in package.unknown_record_kinds()? {
+        writer.text += &format!("# Left out: the records under `{kind}`, which a later kernpak wrote.\n");
+    }
     writer.optional("name", package.name().map(quote));
     writer.optional("version", package.version().map(quote));
-    writer.text.extend(package.tvm()?.map(extract_tvm::table));
-    writer.text += &extract_micro::tables(&microkernels, |image| writer.files[&image].0);
+    writer.text.extend(package.tvm()?.map(tvm::table));
+    writer.text += &micro::tables(microkernels, |image| writer.files[&image].0);
     let variants = kernels.iter().flat_map(|kernel| &kernel.variants);
     variants.flat_map(|variant| &variant.libraries).for_each(|library| writer.library(library));
     writer.text += &arrays.constants()?;
-    for kernel in &kernels {
+    for kernel in kernels {
         writer.kernel(kernel);
         writer.text += &arrays.tests(kernel)?;
     }
-
-    let names = named.iter().map(|(_, name)| name.as_str()).chain(arrays.names());
-    let paths: Vec<_> = names.chain([manifest::FILE_NAME]).map(|name| folder.join(name)).collect();
-    let is_in_the_way = |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !found.is_file());
-    if let Some(path) = paths.iter().find(|path| is_in_the_way(path)) {
-        return Err(Error::input(path, "this is a link or a folder, so it will not be replaced"));
-    }
-    data.bytes.values().flat_map(|data| data.pieces()).try_for_each(|piece| piece.map(drop))?;
-    fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
-    for (id, name) in &named {
-        write_atomically(folder.join(name), &images.read(*id)?)?;
-    }
-    arrays.write(folder)?;
-    write_atomically(folder.join(manifest::FILE_NAME), writer.text.trim_start().as_bytes())?;
-    Ok(paths)
+    Ok(writer.text)
 }
 
 /// `kernel.NAME` or `function.NAME`.
-pub(crate) fn table_of(kernel: &Kernel) -> String {
+pub(super) fn table_of(kernel: &Kernel) -> String {
     format!("{}.{}", if kernel.body.is_some() { "function" } else { "kernel" }, kernel.name.to_toml_key())
 }
 
 /// Whether all its variants are of a later release.
-pub(crate) fn is_left_out(kernel: &Kernel) -> bool {
+pub(super) fn is_left_out(kernel: &Kernel) -> bool {
     kernel.variants.is_empty() && kernel.body.is_none()
-}
-
-/// What is safe of `name` in a file's name, or else `fallback`.
-pub(crate) fn safe_stem(name: &str, fallback: &str) -> String {
-    let safe = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(LONGEST_STEM);
-    Some(safe.collect::<String>()).filter(|stem| !stem.is_empty()).unwrap_or(fallback.into())
-}
-
-/// A file name for each image, from its first use.
-fn name_images(kernels: &[Kernel], microkernels: &[Microkernel]) -> Vec<(ImageId, String)> {
-    let uses = || {
-        let variants = kernels.iter().flat_map(|kernel| kernel.variants.iter().map(move |v| (kernel, v)));
-        variants.flat_map(|(kernel, variant)| variant.all_code().map(move |code| (kernel, variant, code)))
-    };
-    let mut users = HashMap::<_, HashSet<_>>::new();
-    uses().for_each(|(kernel, _, code)| _ = users.entry(code.image).or_default().insert(&kernel.name));
-    let (mut named, mut taken) = (Vec::new(), HashSet::new());
-    for (kernel, variant, Code { image, format, target, .. }) in uses() {
-        let Some(users) = users.remove(image) else { continue };
-        let library =
-            variant.libraries.iter().find(|library| library.code.iter().any(|code| code.image == *image));
-        let name =
-            library.map_or_else(|| stem(kernel, variant, users.len() > 1), |library| library.name.clone());
-        let stem = safe_stem(&name, "image");
-        let file = |stem: &str| format!("{stem}.{target}.{}", format.extension());
-        // Some file systems ignore case.
-        let stem = numbered(&stem, "-", |stem| taken.insert(file(stem).to_lowercase()));
-        named.push((*image, file(&stem)));
-    }
-    let mut seen: HashSet<_> = named.iter().map(|(id, _)| *id).collect();
-    for Microkernel { name, code, .. } in microkernels {
-        for Code { image, format, target, .. } in code.iter().filter(|code| seen.insert(code.image)) {
-            let file = |stem: &str| format!("{stem}.{target}.{}", format.extension());
-            let stem =
-                numbered(&safe_stem(name, "micro"), "-", |stem| taken.insert(file(stem).to_lowercase()));
-            named.push((*image, file(&stem)));
-        }
-    }
-    for (kernel, variant, _) in uses() {
-        if let Some(id) = variant.source.filter(|id| seen.insert(*id)) {
-            let stem = safe_stem(&stem(kernel, variant, true), "source");
-            let stem = numbered(&stem, "-", |stem| taken.insert(format!("{stem}.txt").to_lowercase()));
-            named.push((id, format!("{stem}.txt")));
-        }
-    }
-    named
-}
-
-/// The variant's label, after the kernel's name unless that repeats it or others share the image.
-fn stem(kernel: &Kernel, variant: &Variant, is_shared: bool) -> String {
-    let name = kernel.name.split('@').next().unwrap_or_default();
-    let label = variant.label.split('.').next().unwrap_or_default();
-    if is_shared || label.starts_with(name) { label.into() } else { format!("{name}_{label}") }
 }
 
 struct Writer<'a> {
@@ -209,7 +133,7 @@ impl<'a> Writer<'a> {
         self.list("require", &kernel.require);
         self.table("in_place", &kernel.in_place, |names| array(names, quote));
         self.table("may_overlap", &kernel.may_overlap, |names| array(names, quote));
-        self.text.extend(kernel.body.as_ref().map(extract_steps::body));
+        self.text.extend(kernel.body.as_ref().map(steps::body));
         for variant in &kernel.variants {
             self.text += &format!("\n[[{table}.variant]]\n");
             self.escaped(|writer| writer.variant(variant));

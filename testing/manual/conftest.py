@@ -14,7 +14,7 @@ def pytest_collection_modifyitems(config, items):
         blocks = [
             (item, item.callspec.params["block"]) for item in items if item.originalname == "test_block"
         ]
-        items[:] = [item for item, block in blocks if only in block.needs]
+        items[:] = [item for item, block in blocks if only in block.needs or "always" in block.markers]
 
 
 @pytest.fixture(scope="session")

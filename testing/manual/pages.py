@@ -10,7 +10,8 @@ ROOT = HERE.parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 
 FENCE = re.compile(r"^( *)```([^\n]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
-MARKERS = {"file", "frame", "needs", "norun", "output", "shows", "skip"}
+FLAGS = {"always", "output"}
+MARKERS = {*FLAGS, "file", "frame", "needs", "norun", "shows", "skip"}
 
 
 def name_of(page):
@@ -42,7 +43,7 @@ def blocks_of(page):
         markers = dict(word.partition("=")[::2] for word in words)
         if unknown := markers.keys() - MARKERS:
             raise ValueError(f"{page}:{line}: unknown marker {min(unknown)}")
-        if bare := [key for key, value in markers.items() if not value and key != "output"]:
+        if bare := [key for key, value in markers.items() if not value and key not in FLAGS]:
             raise ValueError(f"{page}:{line}: the marker {bare[0]} needs a value")
         body = re.sub(f"(?m)^{fence[1]}", "", fence[3])
         blocks.append(Block(page, line, language, markers, body))

@@ -126,6 +126,7 @@ impl Packer {
     fn renew_joint_warnings(&mut self) {
         self.warnings.retain(|warning| !self.joint_warnings.contains(warning));
         let mut warnings = bare::resolve(&self.pending, &self.images).unwrap_or_default().warnings;
+        warnings.extend(self.namesakes.warnings());
         if !self.drafts.is_empty() {
             // A later input may bring what a function lacks now.
             _ = self.callables(&mut warnings);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use kernpak_package::{Code, Kernel, Variant};
+use kernpak_package::{Code, Expr, Kernel, Target, Variant};
 
 use super::Conflict;
 use super::order::interleave;
@@ -50,9 +50,18 @@ pub(super) fn join(all: &[&Kernel], conflicts: &mut Vec<Conflict>) -> Kernel {
 }
 
 /// As among bare images: machine code before what must be compiled, and the newest target first.
+pub(crate) fn merit(code: &Code) -> (bool, Target) {
+    (code.format.is_native(), code.target)
+}
+
+/// Among equals, the one that asks for more goes first, or the other would take all its calls.
 fn rank(variant: &Variant) -> impl Ord + Copy + use<> {
     let backend = variant.code.first().map(|code| code.target.backend());
-    (backend, Reverse(variant.code.iter().map(|code| (code.format.is_native(), code.target)).max()))
+    let guards = variant.when.iter().flat_map(Expr::conjuncts).count() + variant.spec_over.len();
+    let needs = variant.code.iter().map(|Code { entry, .. }| {
+        entry.needs.features.len() + usize::from(variant.subgroup_size.or(entry.subgroup_size).is_some())
+    });
+    (backend, Reverse((variant.code.iter().map(merit).max(), guards, needs.max())))
 }
 
 /// The keys, as a manifest spells them, whose fields differ.

@@ -6,9 +6,10 @@ mod order;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use kernpak_package::Kernel;
 use kernpak_package::micro::Microkernel;
+use kernpak_package::{ContractError, Kernel};
 
+pub(crate) use self::kernel::merit;
 use crate::Error;
 
 /// A record and the input that gave it.
@@ -56,6 +57,25 @@ impl Namesakes {
             .collect();
         self.microkernels(&mut conflicts);
         require_none(conflicts).map(|()| kernels)
+    }
+
+    /// What a merged kernel warns of and none of its parts does, in one line for each kernel.
+    pub fn warnings(&self) -> Vec<String> {
+        let subject = |warning: &ContractError| (warning.variant.clone().map(|own| own.1), warning.part);
+        let line = |(name, all): (&String, &Vec<Given<Kernel>>)| {
+            let mut conflicts = Vec::new();
+            let (joined, _) = join("kernel", name, all, kernel::join, &mut conflicts);
+            let mut warnings =
+                conflicts.is_empty().then(|| joined.warnings()).filter(|own| !own.is_empty())?;
+            let known =
+                Vec::from_iter(all.iter().flat_map(|(own, _)| own.warnings()).map(|own| subject(&own)));
+            warnings.retain(|warning| !known.contains(&subject(warning)));
+            let (first, rest) = warnings.split_first()?;
+            let more =
+                if rest.is_empty() { String::new() } else { format!(" (and likewise {} more)", rest.len()) };
+            Some(format!("once merged, {first}{more}"))
+        };
+        self.kernels.iter().filter(|(_, all)| all.len() > 1).filter_map(line).collect()
     }
 
     /// One for each name.

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use kernpak_package::plan::Setting;
 use kernpak_package::{Backend, Choice, Code, Entry, Format, Kernel, Profile, Variant};
 
-use crate::Error;
+use crate::{Error, merge};
 
 pub(super) struct Usage<'a> {
     kernel: &'a Kernel,
@@ -59,7 +59,7 @@ impl<'a> Usage<'a> {
             let calls = (contracts[case.variant], Setting::describe(&case.plan.settings));
             for (position, fit) in &case.images {
                 let code = &variant.code[*position];
-                if settled.get(&calls).is_some_and(|earlier| is_better_build(earlier, code)) {
+                if settled.get(&calls).is_some_and(|earlier| is_better_build(earlier, code, variant)) {
                     break;
                 }
                 kept.code.insert(*position);
@@ -132,10 +132,11 @@ fn contracts(kernel: &Kernel, is_named: impl Fn(&str) -> bool) -> Vec<usize> {
     kernel.variants.iter().enumerate().map(contract).collect()
 }
 
-/// Whether `earlier` is the same entry point as `later`, built for another target or as another kind of code.
-fn is_better_build(earlier: &Code, later: &Code) -> bool {
+/// Whether `earlier` is the same entry point as `later`, of `variant`, built for another target or as another
+/// kind of code. A package that keeps both is also all that tells a merge their order, if its own is another.
+fn is_better_build(earlier: &Code, later: &Code, variant: &Variant) -> bool {
     let geometry = |entry: &Entry| (entry.block, entry.max_block, entry.max_threads, entry.cluster);
-    (earlier.target, earlier.format) != (later.target, later.format)
+    variant.code.iter().all(|code| merge::merit(code) < merge::merit(earlier))
         && earlier.entry.name == later.entry.name
         && geometry(&earlier.entry) == geometry(&later.entry)
 }

@@ -50,6 +50,41 @@ fn variants_that_no_input_orders_go_newest_first() {
 }
 
 #[test]
+fn a_preferred_variant_stays_first_even_if_a_merge_would_put_it_later() {
+    let folder = Folder::new();
+    folder.copy(&sample("nvcc"), "");
+    let text = fs::read_to_string(folder.path("kernels.ptx")).unwrap();
+    folder.write("tuned.ptx", text.replace(".target sm_75", ".target sm_86"));
+    let variants =
+        "{ label = 'tuned', file = 'tuned.ptx' }, { label = 'plain', file = 'kernels.sm_80.cubin' }";
+    let package = folder.manifest(&format!("entry = 'saxpy'\nvariant = [{variants}]")).pack(&["k.toml"]);
+    split(&folder, &package, &["sm_80"]);
+    let mut newer = devices("sm_86");
+    newer[0].driver = Some("99.0".parse().unwrap());
+    kernpak_build::prune(&package, &newer).unwrap().builder().unwrap().write(folder.path("sm_86")).unwrap();
+    assert_eq!(labels(&folder.pack(&["sm_80", "sm_86"]).kernel("k").unwrap()), "tuned, plain");
+}
+
+#[test]
+fn a_guarded_variant_goes_first_and_one_that_is_still_hidden_is_warned_of() {
+    let folder = with_ptx();
+    for (label, when) in [("base", ""), ("wide", "'n % 4 == 0'"), ("wider", "'n % 8 == 0'")] {
+        let keys = format!(
+            "params = ['n: u32']\nvariant = [{{ label = '{label}', file = 'sm_80.ptx', when = [{when}] }}]"
+        );
+        folder.write(&format!("{label}.toml"), format!("[kernel.k]\n{keys}"));
+    }
+    assert_eq!(labels(&folder.pack(&["base.toml", "wide.toml"]).kernel("k").unwrap()), "wide, base");
+    assert_eq!(folder.warnings(&["wide.toml", "base.toml"]), [""; 0]);
+    assert_eq!(
+        folder.warnings(&["wider.toml", "wide.toml", "base.toml"]),
+        [
+            "once merged, variant `wider` of kernel `k`: it can never be chosen: `wide` comes first and takes every call that it would"
+        ]
+    );
+}
+
+#[test]
 fn every_conflict_is_reported_with_its_cause() {
     let folder = with_ptx();
     folder.write("other.ptx", ptx("sm_80", "k", ".param .u32 n") + "// another build\n");

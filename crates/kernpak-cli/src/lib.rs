@@ -11,7 +11,6 @@ mod cache;
 mod call;
 mod check;
 mod completions;
-mod coverage;
 mod devices;
 mod diff;
 mod effort;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 
-use kernpak_package::{Action, Backend, Choice, Package, Profile};
+use kernpak_package::{Backend, Choice, Package, Profile};
 
 use crate::backend::{self, Driver, Memory};
 use crate::order::{Lane, Tracker};
@@ -165,20 +165,22 @@ impl Device {
         Self::best_for_all(std::slice::from_ref(kernel))
     }
 
-    /// The same for the kernel or function of that name. A function's device suits each step that has no guard.
+    /// The same for the kernel or function of that name. A function's device suits each step that every
+    /// call on it reaches.
     pub fn best_in(package: &Package, name: &str) -> Result<Self> {
         let callee = package.kernel(name)?;
         let Some(body) = &callee.body else { return Self::best_for(&callee) };
-        let launched = body.steps.iter().filter_map(|step| match &step.action {
-            Action::Launch(launch) if step.when.is_empty() => Some((&launch.kernel, &launch.variant)),
-            _ => None,
-        });
-        let kernels = launched.collect::<BTreeSet<_>>().into_iter().map(|(name, only)| {
-            let mut kernel = package.kernel(name)?;
-            kernel.variants.retain(|variant| only.as_ref().is_none_or(|label| variant.label == *label));
-            Ok(kernel)
-        });
-        Self::best_for_all(&kernels.collect::<Result<Vec<_>>>()?)
+        let mut backends = Backend::ALL.to_vec();
+        for kernel in package.certain_callees(&callee, body, None)? {
+            let code = || kernel.variants.iter().flat_map(|variant| &variant.code);
+            backends.retain(|backend| code().any(|code| code.target.backend() == *backend));
+        }
+        let suits = |info: &DeviceInfo| {
+            package.certain_callees(&callee, body, Some(&info.profile))?.iter().try_for_each(|kernel| {
+                crate::launch::require_fit(kernel, &Choice::new(kernel, &info.profile)?, info)
+            })
+        };
+        Self::first(suits, &backends)
     }
 
     fn best_for_all(kernels: &[kernpak_package::Kernel]) -> Result<Self> {

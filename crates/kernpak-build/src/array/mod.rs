@@ -1,5 +1,6 @@
 //! Arrays on the host, and the files that hold them. Manifests and `kpk` share this.
 
+mod compare;
 mod npy;
 mod tensors;
 
@@ -8,8 +9,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use kernpak_package::{Array, ArrayData, DType, View};
+use kernpak_package::{Array, ArrayData, DType, Number, View};
 
+pub use self::compare::Comparison;
 use crate::Error;
 
 /// Little-endian elements in row-major order.
@@ -41,6 +43,25 @@ impl HostArray {
             }
         }
         Ok(Self { dtype: *dtype, shape: shape.clone(), bytes })
+    }
+
+    /// How many elements it has.
+    pub fn count(&self) -> usize {
+        self.bytes.len() / self.dtype.bytes() as usize
+    }
+
+    fn get(&self, index: usize) -> Number {
+        let (width, mut bits) = (self.dtype.bytes() as usize, [0; 8]);
+        bits[..width].copy_from_slice(&self.bytes[index * width..][..width]);
+        Number::decode(u64::from_le_bytes(bits), self.dtype)
+    }
+
+    /// An element with no more digits than tell it apart.
+    pub fn show(&self, index: usize) -> String {
+        match self.get(index) {
+            Number::Float(value) if self.dtype != DType::F64 => format!("{:?}", value as f32),
+            number => number.to_string(),
+        }
     }
 
     /// What a package keeps of it.

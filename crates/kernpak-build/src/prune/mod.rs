@@ -5,9 +5,8 @@ mod usage;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use kernpak_package::micro::Microkernel;
-use kernpak_package::{
-    Action, Code, Kernel, Launch, Package, PackageBuilder, Profile, Step, Target, Variant,
-};
+use kernpak_package::plan::Coverage;
+use kernpak_package::{Action, Code, Kernel, Launch, Package, PackageBuilder, Profile, Target, Variant};
 
 use self::usage::Usage;
 use crate::Error;
@@ -18,11 +17,11 @@ use crate::error::list;
 /// [`Portion::Records`](kernpak_package::Portion::Records).
 ///
 /// A profile with no name stands for every device of its target, so all that any of those may need is kept.
-/// It is an error if there was code and none is left.
+/// It is an error if there is code and none of it runs on them.
 pub fn prune(package: &Package, devices: &[Profile]) -> Result<Selection, Error> {
     let mut selection = Selection::whole(package)?;
     let had_code = selection.code().next().is_some();
-    selection.keep_kernels(devices)?;
+    let has_kernels = selection.keep_kernels(devices)?;
     selection.microkernels.retain_mut(|microkernel| {
         // A host chooses among these by format, so none that runs can stand in for another.
         microkernel.code.retain(|code| devices.iter().any(|device| device.runs(code.format, code.target)));
@@ -31,7 +30,7 @@ pub fn prune(package: &Package, devices: &[Profile]) -> Result<Selection, Error>
         }
         !microkernel.code.is_empty()
     });
-    if had_code && selection.code().next().is_none() {
+    if had_code && !has_kernels && selection.microkernels.is_empty() {
         let (devices, targets) = (list(devices), list(Selection::whole(package)?.targets()));
         return Err(Error::Prune {
             problem: format!("no code runs on {devices}; the package has {targets}"),
@@ -131,24 +130,27 @@ impl Selection {
         all_code(&self.kernels, &self.microkernels)
     }
 
-    fn keep_kernels(&mut self, devices: &[Profile]) -> Result<(), Error> {
+    /// Says whether the devices run any of them.
+    fn keep_kernels(&mut self, devices: &[Profile]) -> Result<bool, Error> {
         let all = std::mem::take(&mut self.kernels);
         let named: HashSet<_> = (all.iter().flat_map(launches))
-            .filter_map(|(_, launch)| Some((launch.kernel.as_str(), launch.variant.as_deref()?)))
+            .filter_map(|launch| Some((launch.kernel.as_str(), launch.variant.as_deref()?)))
             .collect();
         let mut usages = BTreeMap::new();
         for kernel in all.iter().filter(|kernel| kernel.body.is_none()) {
             let is_named = |label: &str| named.contains(&(kernel.name.as_str(), label));
             usages.insert(kernel.name.as_str(), Usage::new(kernel, devices, is_named)?);
         }
-        let can_launch = |launch: &Launch| {
-            usages.get(launch.kernel.as_str()).is_some_and(|usage| usage.has(launch.variant.as_deref()))
-        };
-        let (functions, unusable): (Vec<_>, Vec<_>) =
-            all.iter().filter(|kernel| kernel.body.is_some()).partition(|function| {
-                launches(function).all(|(step, launch)| !step.when.is_empty() || can_launch(launch))
-            });
-        for (_, launch) in functions.iter().copied().flat_map(launches) {
+        let has_code = usages.values().any(|usage| usage.has(None));
+        let (mut functions, mut unusable) = (Vec::new(), Vec::new());
+        for (function, body) in all.iter().filter_map(|own| Some((own, own.body.as_ref()?))) {
+            let mut runs = false;
+            for device in devices {
+                runs = runs || Coverage::at_best(&self.package, function, body, device)?.obstacle().is_none();
+            }
+            if runs { &mut functions } else { &mut unusable }.push(function);
+        }
+        for launch in functions.iter().copied().flat_map(launches) {
             if let Some(usage) = usages.get_mut(launch.kernel.as_str()) {
                 usage.keep_at_least(launch.variant.as_deref());
             }
@@ -161,7 +163,7 @@ impl Selection {
         }
         self.kernels.extend(functions.into_iter().cloned());
         self.dropped.extend(unusable.iter().map(|own| Dropped { kind: "function", name: own.name.clone() }));
-        Ok(())
+        Ok(has_code)
     }
 }
 
@@ -191,9 +193,9 @@ fn has_variant(kernel: &Kernel, label: Option<&str>) -> bool {
     label.is_none_or(|label| kernel.variants.iter().any(|variant| variant.label == label))
 }
 
-fn launches(function: &Kernel) -> impl Iterator<Item = (&Step, &Launch)> {
+fn launches(function: &Kernel) -> impl Iterator<Item = &Launch> {
     function.body.iter().flat_map(|body| &body.steps).filter_map(|step| match &step.action {
-        Action::Launch(launch) => Some((step, launch)),
+        Action::Launch(launch) => Some(launch),
         _ => None,
     })
 }

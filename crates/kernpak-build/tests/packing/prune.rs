@@ -117,6 +117,38 @@ fn a_function_stays_if_it_can_run_and_keeps_all_that_its_steps_name() {
 }
 
 #[test]
+fn a_function_goes_if_guards_on_the_device_or_its_types_rule_it_out() {
+    let folder = Folder::new();
+    folder.write("k.ptx", ptx("sm_80", "k", "")).write("k.wgsl", "@compute @workgroup_size(1) fn main() {}");
+    let manifest = "
+        kernel.cuda = { file = 'k.ptx', threads = 1 }
+        kernel.large = { file = 'k.wgsl', grid = 1, when = 'device.shared_bytes > 50000' }
+        function.by_device = { params = [], steps = { launch = 'cuda', args = [], when = 'device.compute_capability == 0' } }
+        function.by_limit = { params = [], steps = { launch = 'cuda', args = [], when = 'device.shared_bytes < 50000' } }
+        function.by_type = { params = ['x: in f16[1]'], steps = { launch = 'single', args = ['x', 'f16'] } }
+        function.by_types = { params = ['x: in f32[1]'], steps = { launch = 'single', args = ['x', 'f32'] } }
+        function.roomy = { params = [], steps = { launch = 'large', args = [] } }
+        [kernel.single]
+        types = { T = ['f32', 'f16'], U = ['f32', 'f16'] }
+        params = ['x: in T[1]', 'U: type']
+        args = []
+        grid = 1
+        variant = [{ file = 'k.wgsl', when = 'T != U' }, { file = 'k.ptx', block = 1 }]";
+    let package = folder.write("k.toml", manifest).pack(&["k.toml"]);
+    let dropped =
+        |devices: &[Profile]| join(prune(&package, devices).unwrap().dropped().iter().map(|own| &own.name));
+    let mut vulkan = devices("vulkan1.2");
+    assert_eq!(dropped(&vulkan), "by_device, by_type, by_types");
+    assert_eq!(dropped(&devices("vulkan1.2 a100")), "");
+    vulkan[0].name = Some("a real one".into());
+    assert_eq!(dropped(&vulkan), "cuda, large, by_device, by_limit, by_type, by_types, roomy");
+
+    // `by_limit` keeps an image of `cuda`, which is of no use to this device.
+    let error = prune(&package, &devices("dg2")).unwrap_err().to_string();
+    assert!(error.starts_with("no code runs on `dg2`"), "{error}");
+}
+
+#[test]
 fn a_package_that_is_all_in_use_keeps_every_byte() {
     let folder = Folder::new();
     folder.copy(Path::new("../../testing/conformance/kernels/micro"), "");

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use kernpak_package::{Choice, Kernel};
 
 use self::report::{Passed, Report, Timed};
-use crate::call::{Call, Loaded, Settings, Value, is_passed_over, narrowed, refusal};
+use crate::call::{Call, Loaded, Settings, Value, narrowed, refusal};
 use crate::run::{ARGUMENT_HELP, Request};
 use crate::terminal::{self, Progress};
 use crate::timing::{Rounds, Timing};
@@ -99,12 +99,10 @@ impl Bench {
             let settings = Settings { variant: Some(label), ..*settings };
             match self.time(loaded, &narrowed(model.clone(), label), values, &settings) {
                 Ok(timed) => report.timed.push(timed),
-                Err(error) if is_passed_over(&error) => {
-                    let reason = refusal(&error);
-                    let lines = reason.lines().map(|line| line.strip_prefix(label).unwrap_or(line).trim());
-                    passed(lines.collect::<Vec<_>>().join("; "));
-                }
-                Err(error) => return Err(error),
+                Err(error) => match refusal(&error, label) {
+                    Some(reasons) => passed(reasons.join("; ")),
+                    None => return Err(error),
+                },
             }
         }
         // A launch takes the first that fits, unless it must name one.

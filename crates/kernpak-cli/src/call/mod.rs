@@ -231,14 +231,15 @@ pub fn best_device(package: &Package, model: &package::Kernel) -> Result<Device,
     if model.body.is_some() { Device::best_in(package, &model.name) } else { Device::best_for(model) }
 }
 
-/// Whether a launch would have gone on to the next variant.
-pub fn is_passed_over(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Error::NoVariantForCall { .. } | Error::NoVariant { .. }))
-}
-
-/// The reasons in such an error. Its first line only says that the variant does not take the call.
-pub fn refusal(error: &anyhow::Error) -> String {
-    error.to_string().lines().skip(1).map(str::trim).collect::<Vec<_>>().join("\n")
+/// Why the variant `label` does not take a call that named it, if a launch would have gone on to the next.
+pub fn refusal<'a>(error: &'a anyhow::Error, label: &str) -> Option<Vec<&'a str>> {
+    let (Error::NoVariantForCall { rejected, .. } | Error::NoVariant { rejected, .. }) =
+        error.downcast_ref()?
+    else {
+        return None;
+    };
+    let column = format!("  {label}  ");
+    Some(rejected.lines().map(|row| row.strip_prefix(&column).unwrap_or(row).trim()).collect())
 }
 
 /// `model` with only the variant `label`, if it has that one.

@@ -1,8 +1,8 @@
 //! What one target makes of one function.
 
 use kernpak_package::Kernel;
+use kernpak_package::plan::{Coverage, Lack};
 
-use crate::coverage::{Coverage, Lack};
 use crate::text;
 
 pub fn lines(function: &Kernel, coverage: &Coverage) -> Vec<String> {
@@ -21,5 +21,6 @@ pub fn lines(function: &Kernel, coverage: &Coverage) -> Vec<String> {
 
 /// As in " when `n > 4`", or nothing.
 pub fn condition(lack: &Lack) -> String {
-    if lack.guards.is_empty() { String::new() } else { format!(" when `{}`", lack.guards.join(" && ")) }
+    let guards = text::strings(lack.guards.iter().map(|guard| &guard.source));
+    if guards.is_empty() { String::new() } else { format!(" when `{}`", guards.join(" && ")) }
 }

@@ -6,11 +6,11 @@ mod product;
 mod warnings;
 
 use anyhow::{Result, ensure};
+use kernpak_package::plan::{Coverage, Lack};
 use kernpak_package::{Backend, Profile};
 
 use self::outcome::Outcome;
 use self::warnings::Gaps;
-use crate::coverage::{Coverage, Lack};
 use crate::targets::Targets;
 use crate::{Input, terminal, text};
 
@@ -67,7 +67,7 @@ impl Check {
                     failures.push(fault(lack));
                 } else {
                     partial.extend(coverage.lacking.iter().map(fault));
-                    gaps.add(function, profile, &coverage.uncovered);
+                    gaps.add(function, profile, &coverage.uncovered());
                 }
             }
         }

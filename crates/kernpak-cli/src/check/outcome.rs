@@ -144,16 +144,15 @@ struct Contest<'a> {
     orders: HashMap<(usize, usize), usize>,
     /// How many of a case's settings are types.
     variables: usize,
-    /// What every call that gets as far as a variant has met.
-    required: &'a [Formula],
+    scope: &'a Scope,
 }
 
 impl<'a> Contest<'a> {
     fn new(kernel: &'a Kernel, choice: &'a Choice, scope: &'a Scope) -> Self {
         let verdicts = choice.verdicts.iter().enumerate();
         let orders = verdicts.filter_map(|(order, verdict)| Some((verdict.position?, order))).collect();
-        let (variables, required) = (scope.types.variables.len(), &scope.require);
-        Self { kernel, choice, ambiguous: choice.ambiguous(kernel), orders, variables, required }
+        let variables = scope.types.variables.len();
+        Self { kernel, choice, ambiguous: choice.ambiguous(kernel), orders, variables, scope }
     }
 
     /// `cases` are all those for one set of types.
@@ -204,11 +203,8 @@ impl<'a> Contest<'a> {
     /// What a call must meet to get one of these cases of a variant, unless every call does.
     fn condition(&self, cases: &[&Usable]) -> Option<String> {
         let combinations = cases.iter().map(|Usable { plan, .. }| {
-            let open = plan.guards[plan.settings.len()..]
-                .iter()
-                .filter(|guard| guard.program.as_constant().is_none())
-                .filter(|guard| self.required.iter().all(|met| met.program != guard.program));
-            (values(&plan.settings[self.variables..]), Vec::from_iter(open.map(guard)))
+            let open = plan.open_guards(self.scope);
+            (values(&plan.settings[self.variables..]), Vec::from_iter(open.map(Formula::spelled)))
         });
         let names = &cases[0].plan.settings[self.variables..];
         let alternatives = product::merge(combinations.collect()).into_iter().map(|(product, guards)| {
@@ -247,14 +243,6 @@ fn values(settings: &[Setting]) -> Vec<String> {
 
 fn setting(name: &str, values: &[String]) -> String {
     format!("{name} = {}", text::one_of(values))
-}
-
-/// The variants of a matrix may have the same guard and differ only in a `let`.
-fn guard(Formula { source, lets, .. }: &Formula) -> String {
-    match text::list(lets.iter().map(|(name, value)| format!("{name} = {value}"))) {
-        lets if lets.is_empty() => format!("`{source}`"),
-        lets => format!("`{source}` ({lets})"),
-    }
 }
 
 /// With a limit, images that are passed over for one reason share a row, and those that run keep their ends.

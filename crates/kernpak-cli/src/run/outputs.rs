@@ -8,8 +8,7 @@ use anyhow::{Context, Result, ensure};
 use kernpak_package::{Kernel, Param, Type, write_atomically};
 
 use super::Run;
-use crate::array::compare::Comparison;
-use crate::array::{ArrayFile, Format, HostArray, preview};
+use crate::array::{ArrayFile, Comparison, Format, HostArray, preview};
 use crate::call::{Call, Value, may_write, mismatch, position_of};
 use crate::{Usage, terminal, text};
 

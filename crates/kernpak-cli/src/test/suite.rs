@@ -4,14 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use kernpak::{Error, Package};
+use kernpak_build::array::Comparison;
+use kernpak_package::plan::Coverage;
 use kernpak_package::{Choice, Kernel, TestCase};
 
 use super::report::{Outcome, Report};
-use crate::array::{self, compare::Comparison};
-use crate::call::{
-    Advice, Call, Loaded, Settings, Value, bind_local_sizes, is_passed_over, narrowed, position_of, refusal,
-};
-use crate::coverage::Coverage;
+use crate::array;
+use crate::call::{Advice, Call, Loaded, Settings, Value, bind_local_sizes, narrowed, position_of, refusal};
 use crate::terminal::Progress;
 use crate::trace::Trace;
 
@@ -70,9 +69,16 @@ impl Suite<'_> {
             let mut attempts = Vec::new();
             if all_variants && case.variant.is_none() {
                 attempts.extend(labels.iter().copied().map(Some).map(attempt));
-                let refused =
-                    attempts.extract_if(.., |(_, result)| result.as_ref().is_err_and(is_passed_over));
-                refusals.extend(refused.filter_map(|(label, result)| label.zip(result.err())));
+                attempts.retain(|(label, result)| {
+                    let refused = label.zip(result.as_ref().err());
+                    let Some((label, reasons)) =
+                        refused.and_then(|(own, error)| Some((own, refusal(error, own)?)))
+                    else {
+                        return true;
+                    };
+                    refusals.insert(label, reasons.join("\n"));
+                    false
+                });
             }
             // If no variant took it, this gives the reasons of them all.
             if attempts.is_empty() {
@@ -91,8 +97,8 @@ impl Suite<'_> {
         }
         let mut unreached = labels.iter().filter(|label| all_variants && !reached.contains(**label));
         unreached.try_for_each(|label| {
-            let reason = refusals.get(label).map(refusal).unwrap_or_default();
-            report.unreached(format_args!("{} ({label})", self.model.name), &reason)
+            let reason = refusals.get(label).map_or("", String::as_str);
+            report.unreached(format_args!("{} ({label})", self.model.name), reason)
         })
     }
 
@@ -110,7 +116,7 @@ impl Suite<'_> {
         };
         for (title, case) in self.titled() {
             let progress = Progress::new(format_args!("testing {title}"));
-            let values = self.prepare(case, &coverage.uncovered, &[]);
+            let values = self.prepare(case, &coverage.uncovered(), &[]);
             let ran = values.and_then(|values| self.attempt(loaded, case, &values, None).map_err(failure));
             drop(progress);
             let (Ok((_, outcome)) | Err(outcome)) = ran;

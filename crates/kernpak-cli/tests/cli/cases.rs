@@ -64,8 +64,7 @@ fn all_variants_finds_a_fault_that_an_earlier_variant_hides() {
         .kpk("test t.toml --all-variants")
         .fails(1, "1 test failed")
         .prints("ok       saxpy #1 (pairs)\nok       saxpy #1 (single)\nFAILED   saxpy #1 (short)\n")
-        .prints("untested saxpy (long)\n")
-        .prints("needs `n > 9` (n is 4)\n2 passed, 1 failed, 0 skipped; 1 variant untested\n");
+        .prints("untested saxpy (long)\n           needs `n > 9` (n is 4)\n2 passed, 1 failed, 0 skipped; 1 variant untested\n");
 }
 
 #[test]

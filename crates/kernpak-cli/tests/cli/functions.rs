@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{CUDA_LIBRARY, LEVEL_ZERO_LIBRARY, Sandbox};
 
 /// It holds `f.kpk`, with the kernels of `ops.kpk`, the function `blend` and whatever `more` declares.
 pub fn with_functions(more: &str) -> Sandbox {
@@ -113,6 +113,24 @@ fn a_case_is_skipped_only_if_it_reaches_a_step_that_the_device_lacks() {
         .prints("ok       blend: only w\nok       sometimes #1\nskipped  sometimes #2\n")
         .prints("skipped  suited #1\n           no variant for T = f16")
         .prints("FAILED   wrong #1\n           y differs");
+}
+
+#[test]
+fn the_best_device_for_a_function_meets_its_guards_on_the_device() {
+    let function = |name: &str, when: &str| {
+        let step = format!("{{ launch = 'saxpy', variant = 'cuda', args = [1, 'y', 'y'], when = '{when}' }}");
+        format!("[function.{name}]\nparams = ['y: inout f32[4]']\nsteps = [{step}]\n")
+    };
+    let functions =
+        [("reached", "device.compute_capability == 0"), ("skipped", "device.compute_capability > 0")];
+    let packed = with_functions(&functions.map(|(name, when)| function(name, when)).concat());
+    let sandbox = Sandbox::hiding(&[CUDA_LIBRARY, LEVEL_ZERO_LIBRARY]);
+    sandbox.write("f.kpk", packed.read("f.kpk"));
+    sandbox.kpk("run f.kpk skipped zeros:f32:4").succeeds();
+    sandbox
+        .kpk("run f.kpk reached zeros:f32:4")
+        .fails(1, "no usable device")
+        .notes("no variant of `saxpy` runs on");
 }
 
 #[test]

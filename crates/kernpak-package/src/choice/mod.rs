@@ -1,6 +1,8 @@
 //! Which of a kernel's images a device can run, and why not the others.
 
+mod function;
 mod judge;
+mod step;
 
 use std::fmt;
 
@@ -8,6 +10,7 @@ use crate::contract::ContractError;
 use crate::model::Kernel;
 use crate::plan::{KernelPlan, Scope, VariantPlan};
 use crate::profile::Profile;
+pub use function::{Coverage, Lack, Served};
 use judge::{Judge, preference};
 pub(crate) use judge::{check_architecture, check_features, check_target};
 

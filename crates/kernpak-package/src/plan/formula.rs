@@ -25,6 +25,18 @@ impl Formula {
         distinct(exprs.flat_map(Expr::names))
     }
 
+    /// Its text in backticks, with its `let` values, since the variants of a matrix may differ only in those.
+    pub fn spelled(&self) -> String {
+        let lets = Vec::from_iter(self.lets.iter().map(|(name, value)| format!("{name} = {value}")));
+        let lets = if lets.is_empty() { String::new() } else { format!(" ({})", lets.join(", ")) };
+        format!("`{}`{lets}", self.source)
+    }
+
+    /// Whether only a call can decide its value.
+    pub fn is_open(&self) -> bool {
+        self.program.as_constant().is_none()
+    }
+
     /// Whether it is a condition that no call can meet.
     pub fn is_false(&self) -> bool {
         self.program.as_constant() == Some(0)

@@ -15,7 +15,7 @@ mod shapes;
 mod types;
 mod variant;
 
-pub use crate::choice::Usable;
+pub use crate::choice::{Coverage, Lack, Served, Usable};
 pub use crate::expr::{
     BufferRegisters, Condition, Element, Fault, Program, Register, Registers, Sort, Tape, Test,
 };

@@ -3,7 +3,7 @@
 use super::cases::parse;
 use super::fill::Binder;
 use super::names::{Context, Stage};
-use super::{ArgumentLayout, Checked, Fill, Filling, Formula, Input, Setting, fail};
+use super::{ArgumentLayout, Checked, Fill, Filling, Formula, Input, Scope, Setting, fail};
 use crate::contract::Part;
 use crate::expr::{Expr, Sort};
 use crate::model::{Backend, DType, Entry, Grid, Kernel, Place, Type, Variant};
@@ -44,6 +44,12 @@ impl VariantPlan {
             Fill::Bits(_) | Fill::Buffer { .. } | Fill::Bytes { .. } => &[],
         });
         self.guards.iter().chain(sizes).chain(bound).chain(self.spec.iter().map(|(_, _, formula)| formula))
+    }
+
+    /// The guards that a call must meet besides its settings and the `require` of `scope`, its kernel's.
+    pub fn open_guards<'a>(&'a self, scope: &'a Scope) -> impl Iterator<Item = &'a Formula> {
+        let is_required = |guard: &Formula| scope.require.iter().any(|met| met.program == guard.program);
+        self.guards[self.settings.len()..].iter().filter(move |guard| guard.is_open() && !is_required(guard))
     }
 
     pub(super) fn new(

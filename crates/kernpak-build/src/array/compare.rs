@@ -2,11 +2,9 @@
 
 use std::fmt;
 
-use kernpak::DType;
-use kernpak_package::Number;
+use kernpak_package::{DType, Number};
 
-use super::{HostArray, get, len, show};
-use crate::text::count;
+use super::HostArray;
 
 /// The outcome, which displays as a sentence about the result.
 pub struct Comparison<'a> {
@@ -31,9 +29,9 @@ impl<'a> Comparison<'a> {
             false => 0.0,
         });
         let mut differences = None;
-        let length = if found.shape == expected.shape { len(found) } else { 0 };
+        let length = if found.shape == expected.shape { found.count() } else { 0 };
         for index in 0..length {
-            let Some(gap) = excessive_gap(get(found, index), get(expected, index), tolerance) else {
+            let Some(gap) = excessive_gap(found.get(index), expected.get(index), tolerance) else {
                 continue;
             };
             let seen = differences.get_or_insert(Differences { count: 0, first: index, worst: (index, gap) });
@@ -53,7 +51,7 @@ impl<'a> Comparison<'a> {
     pub fn details(&self) -> Vec<String> {
         let Some(Differences { first, worst: (worst, _), .. }) = self.differences else { return Vec::new() };
         let describe = |(which, index): (&str, usize)| {
-            let (found, expected) = (show(self.found, index), show(self.expected, index));
+            let (found, expected) = (self.found.show(index), self.expected.show(index));
             format!(
                 "{which} at {:?}: found {found}, expected {expected}",
                 coordinates(index, &self.found.shape)
@@ -66,7 +64,7 @@ impl<'a> Comparison<'a> {
 impl fmt::Display for Comparison<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { found, expected, tolerance, .. } = self;
-        let elements = count(len(found), "element");
+        let elements = format!("{} element{}", found.count(), if found.count() == 1 { "" } else { "s" });
         match &self.differences {
             _ if found.shape != expected.shape => return write!(f, "it is {found}, but expected {expected}"),
             Some(differences) => write!(f, "{} of {elements}", differences.count)?,

@@ -2,44 +2,85 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kernpak_package::plan::{BodyPlan, Formula, Setting};
-use kernpak_package::{Action, Choice, Code, ContractError, Kernel, Profile};
+use kernpak_package::{Code, Kernel, Package, Profile};
 
+use super::reach::{self, Demand, Demands, Reach, Ways};
+use super::steps::{self, Limits};
 use super::{Notes, old_calls};
 use crate::Error;
 
-/// A kernel, and all those of its package.
-type Release<'a> = (&'a Kernel, &'a BTreeMap<String, Kernel>);
-
-/// The guards that a call must meet to get one case of a variant.
-type Guards = BTreeSet<String>;
-
-/// For each way to set the type variables that a device has code for, as in `T = f16`, the guards of each case.
-type Reach = BTreeMap<String, BTreeSet<Guards>>;
+/// A kernel or a function, and its package.
+type Release<'a> = (&'a Kernel, &'a Package);
 
 /// Whether it breaks, and the words before and after the devices that it holds on.
-type Finding = (bool, &'static str, String);
+pub(super) type Finding = (bool, &'static str, String);
 
 pub(super) fn compare(
-    [old, new]: [Release<'_>; 2],
+    releases: [Release<'_>; 2],
     devices: &[Profile],
     notes: &mut Notes,
 ) -> Result<(), Error> {
-    // Types can be matched up only between kernels with the same variables.
-    let by_type = old.0.body.is_none() && new.0.body.is_none() && old.0.types.keys().eq(new.0.types.keys());
     let mut findings = Vec::new();
     for device in devices {
-        let reach = |release| reach(release, old.0, device).map_err(kernpak_package::Error::from);
-        let (before, after) = (reach(old)?, reach(new)?);
-        let found = match presence(!before.is_empty(), !after.is_empty()) {
-            Some(finding) => vec![finding],
-            None if by_type => compare_types(&before, &after),
-            None => Vec::new(),
-        };
-        findings.extend(found.into_iter().map(|finding| (finding, device)));
+        findings.extend(compare_on(releases, device)?.into_iter().map(|finding| (finding, device)));
     }
     report(findings, notes);
     Ok(())
+}
+
+fn compare_on(
+    releases @ [(old, _), (new, _)]: [Release<'_>; 2],
+    device: &Profile,
+) -> Result<BTreeSet<Finding>, Error> {
+    let [before, after] = releases.map(|release| examine(release, old, device));
+    let ((before, old_limits), (after, new_limits)) = (before?, after?);
+    let (ran, runs) = (!before.by_types.is_empty(), !after.by_types.is_empty());
+    if !(ran && runs) {
+        return Ok(presence(ran, runs).into_iter().collect());
+    }
+    // Types can be matched up only between kernels with the same variables.
+    let by_type = old.body.is_none() && new.body.is_none() && old.types.keys().eq(new.types.keys());
+    let compare = |before: &Reach, after: &Reach| match by_type {
+        true => compare_types(before, after),
+        false => Vec::from_iter(compare_ways(&before.ways(), &after.ways(), String::new())),
+    };
+    let mut findings = BTreeSet::new();
+    if !by_type {
+        findings.extend(steps::compare([&old_limits, &new_limits], [old, new]));
+    }
+    if before.ambiguous.is_empty() {
+        findings.extend(compare(&before, &after));
+    }
+    for label in &before.ambiguous {
+        let [before, after] = [old, new].map(|kernel| {
+            let mut named = kernel.clone();
+            named.variants.retain(|variant| variant.label == *label);
+            Reach::new(&named, device, &|guard| old_calls::holds(guard, kernel, old))
+        });
+        let (before, after) = (before?, after?);
+        let gone = presence(!before.by_types.is_empty(), !after.by_types.is_empty());
+        let found = gone.map_or_else(|| compare(&before, &after), |gone| vec![gone]).into_iter();
+        findings.extend(found.map(|(breaks, verb, rest)| (breaks, verb, format!(" as `{label}`{rest}"))));
+    }
+    let is_size = |demand: &Demand| matches!(demand, Demand::Grid | Demand::Block);
+    if new.body.is_some() && before.ways().iter().flatten().any(is_size) {
+        findings.insert((true, "no longer runs", " with sizes from the caller".into()));
+    }
+    let globals = before.globals.difference(&after.globals);
+    findings.extend(globals.map(|name| (true, "loses a global", format!(": `{name}`"))));
+    Ok(findings)
+}
+
+/// For the calls that `old` takes.
+fn examine((kernel, package): Release<'_>, old: &Kernel, device: &Profile) -> Result<(Reach, Limits), Error> {
+    let Some(body) = &kernel.body else {
+        let reach = Reach::new(kernel, device, &|guard| old_calls::holds(guard, kernel, old))?;
+        let limits = Limits::of_kernel(kernel, &reach);
+        return Ok((reach, limits));
+    };
+    let limits = Limits::of_function(package, kernel, body, device)?;
+    let by_types = limits.iter().map(|_| (String::new(), [Demands::new()].into())).collect();
+    Ok((Reach { by_types, ..Reach::default() }, limits.unwrap_or_default()))
 }
 
 pub(super) fn compare_code(old: &[Code], new: &[Code], devices: &[Profile], notes: &mut Notes) {
@@ -55,22 +96,30 @@ fn presence(ran: bool, runs: bool) -> Option<Finding> {
 }
 
 fn compare_types(before: &Reach, after: &Reach) -> Vec<Finding> {
+    let (before, after) = (&before.by_types, &after.by_types);
     let finding = |types: &String| {
         let with = if types.is_empty() { String::new() } else { format!(" with {types}") };
         let (Some(old), Some(new)) = (before.get(types), after.get(types)) else {
             let (breaks, verb, _) = presence(before.contains_key(types), after.contains_key(types))?;
             return Some((breaks, verb, with));
         };
-        // Guards are compared as text, so calls are known to be taken only by a case that asks for no more.
-        let lost = old.iter().find(|old| !new.iter().any(|new| new.is_subset(old)))?;
-        let when = Vec::from_iter(lost.iter().map(String::as_str)).join(" and ");
-        Some(if when.is_empty() {
-            (true, "no longer has a variant without guards", with)
-        } else {
-            (true, "may no longer run", format!("{with} when {when}"))
-        })
+        compare_ways(old, new, with)
     };
     BTreeSet::from_iter(before.keys().chain(after.keys())).into_iter().filter_map(finding).collect()
+}
+
+fn compare_ways(old: &Ways, new: &Ways, with: String) -> Option<Finding> {
+    let lost = reach::lost(old, new)?;
+    let is_guard = |demand: &&Demand| matches!(demand, Demand::Guard(_));
+    let extras = new.iter().map(|way| Vec::from_iter(way.difference(lost)));
+    let extra = extras.filter(|extra| !extra.iter().any(is_guard)).min_by_key(Vec::len);
+    let guards = reach::all_of(lost.iter().filter(is_guard));
+    let when = if guards.is_empty() { guards } else { format!(" when {guards}") };
+    Some(match extra {
+        Some(extra) => (true, "no longer runs", format!("{with}{when} without {}", reach::all_of(extra))),
+        None if when.is_empty() => (true, "no longer has a variant without guards", with),
+        None => (true, "may no longer run", with + &when),
+    })
 }
 
 fn report(findings: Vec<(Finding, &Profile)>, notes: &mut Notes) {
@@ -81,59 +130,4 @@ fn report(findings: Vec<(Finding, &Profile)>, notes: &mut Notes) {
     for ((breaks, verb, rest), devices) in devices.into_iter().rev() {
         notes.add("coverage", breaks, format!("{verb} on {}{rest}", devices.join(", ")));
     }
-}
-
-/// For the calls that `old` takes.
-fn reach((kernel, all): Release<'_>, old: &Kernel, device: &Profile) -> Result<Reach, ContractError> {
-    let mut reach = Reach::new();
-    if kernel.body.is_some() {
-        reach.extend(has_kernels(kernel, all, device)?.then(Default::default));
-        return Ok(reach);
-    }
-    let (_, scope, cases) = Choice::with_plans(kernel, device)?;
-    for plan in cases.iter().map(|case| &case.plan) {
-        let (types, values) = plan.settings.split_at(scope.types.variables.len());
-        let open = plan.guards[plan.settings.len()..]
-            .iter()
-            .filter(|guard| guard.program.as_constant().is_none())
-            .filter(|guard| scope.require.iter().all(|met| met.program != guard.program));
-        let fixed = values.iter().map(|own| {
-            let (name, value) = (&own.name, &own.value);
-            let guard = format!("{name} == {value}");
-            (guard.parse().ok().and_then(|guard| old_calls::holds(&guard, kernel, old)), format!("`{guard}`"))
-        });
-        let open = open.map(|own| (old_calls::holds(&own.source, kernel, old), spell(own)));
-        let guards = Vec::from_iter(fixed.chain(open));
-        if guards.iter().any(|(holds, _)| *holds == Some(false)) {
-            continue;
-        }
-        let guards = guards.into_iter().filter(|(holds, _)| holds.is_none()).map(|(_, text)| text).collect();
-        reach.entry(Setting::describe(types)).or_default().insert(guards);
-    }
-    Ok(reach)
-}
-
-fn spell(Formula { source, lets, .. }: &Formula) -> String {
-    lets.iter().fold(format!("`{source}`"), |text, (name, value)| format!("{text} ({name} = {value})"))
-}
-
-/// Whether the device has a variant for each launch that every call of a function reaches.
-fn has_kernels(
-    function: &Kernel,
-    all: &BTreeMap<String, Kernel>,
-    device: &Profile,
-) -> Result<bool, ContractError> {
-    let Some(body) = &function.body else { return Ok(true) };
-    for (step, plan) in body.steps.iter().zip(&BodyPlan::new(function, body, Some(device))?.steps) {
-        let is_reached =
-            plan.guards.iter().all(|guard| guard.program.as_constant().is_some_and(|own| own != 0));
-        let (Action::Launch(launch), true) = (&step.action, is_reached) else { continue };
-        let Some(kernel) = all.get(&launch.kernel) else { return Ok(false) };
-        let verdicts = Choice::new(kernel, device)?.verdicts;
-        let mut fitting = verdicts.iter().filter(|verdict| verdict.outcome.is_ok());
-        if !fitting.any(|verdict| launch.variant.as_ref().is_none_or(|label| *label == verdict.label)) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }

@@ -2,7 +2,9 @@
 
 mod coverage;
 mod old_calls;
+mod reach;
 mod signature;
+mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,15 +34,18 @@ pub struct Change {
 /// Coverage is compared on `devices`. With none, it is compared on every target that either package has code
 /// for and, since PTX and cubins reach beyond their own, on those of the well-known GPUs.
 pub fn diff(old: &Package, new: &Package, devices: &[Profile]) -> Result<Vec<Change>, Error> {
+    let packages = [old, new];
     let (old, new) = (Records::read(old)?, Records::read(new)?);
     let devices = if devices.is_empty() { usual_devices([&old, &new]) } else { devices.to_vec() };
     let mut changes = Vec::new();
     let kind = |kernel: &Kernel| if kernel.body.is_some() { "function" } else { "kernel" };
     compare(&old.kernels, &new.kernels, kind, &mut changes, |before, after, notes| {
         // A function's coverage follows that of its kernels, so it can change by itself.
-        if before != after || before.body.is_some() {
+        let is_same = |name: &str| old.kernels.get(name) == new.kernels.get(name);
+        let mut steps = before.body.iter().flat_map(|body| &body.steps);
+        if before != after || !steps.all(|step| is_same(step.action.name())) {
             signature::compare(before, after, notes);
-            coverage::compare([(before, &old.kernels), (after, &new.kernels)], &devices, notes)?;
+            coverage::compare([(before, packages[0]), (after, packages[1])], &devices, notes)?;
         }
         if notes.0.is_empty() && before != after {
             notes.add("contents", false, "has other code or is launched differently");

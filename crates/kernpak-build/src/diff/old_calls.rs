@@ -1,6 +1,6 @@
-//! What a guard of a new release comes to for the calls that an old release took.
+//! What a guard comes to for the calls that an old release took, or that a step makes.
 
-use kernpak_package::{DType, Expr, Kernel, Number, Term};
+use kernpak_package::{DType, Expr, Kernel, Launch, Number, Operand, Term, Type};
 
 /// A part of a guard that is the same for all those calls.
 enum Known {
@@ -14,7 +14,48 @@ enum Known {
 /// Callers of `old` give every buffer that it requires, and leave out the parameters that `new` has added.
 /// `None` if that does not decide the guard.
 pub(super) fn holds(guard: &Expr, new: &Kernel, old: &Kernel) -> Option<bool> {
-    match value(guard, &|name| argument(name, new, old))? {
+    holds_with(guard, new, old, None)
+}
+
+/// The same, for those in which a type variable has that type.
+pub(super) fn holds_with(
+    guard: &Expr,
+    new: &Kernel,
+    old: &Kernel,
+    typed: Option<&(String, String)>,
+) -> Option<bool> {
+    truth(guard, &|name| match typed {
+        Some((variable, set)) if variable == name => Some(Known::Word(set.clone())),
+        _ => argument(name, new, old),
+    })
+}
+
+/// For a guard of `callee`, as far as the arguments that a step of `function` writes out decide it.
+pub(super) fn holds_in_step(
+    guard: &Expr,
+    launch: &Launch,
+    callee: &Kernel,
+    function: &Kernel,
+) -> Option<bool> {
+    truth(guard, &|name| {
+        let (position, param) = callee.params.iter().enumerate().find(|(_, param)| param.name == name)?;
+        let is_buffer = matches!(param.ty, Type::Buffer(_));
+        match launch.args.get(position).unwrap_or(&Operand::Default) {
+            Operand::None | Operand::Default if is_buffer => Some(Known::Buffer(false)),
+            Operand::Default => value(param.default.as_ref()?, &|_| None),
+            Operand::Value(expr) if is_buffer => {
+                let mut optional = function.params.iter().filter(|own| own.is_optional());
+                optional.all(|own| expr.as_name() != Some(&own.name)).then_some(Known::Buffer(true))
+            }
+            Operand::Value(expr) => value(expr, &|_| None),
+            Operand::View(_) => Some(Known::Buffer(true)),
+            _ => None,
+        }
+    })
+}
+
+fn truth(guard: &Expr, lookup: &dyn Fn(&str) -> Option<Known>) -> Option<bool> {
+    match value(guard, lookup)? {
         Known::Number(Number::Bool(holds)) => Some(holds),
         _ => None,
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kernpak_package::{Expr, Kernel, Param, Selector, Type, TypeDef};
+use kernpak_package::{Access, Expr, Kernel, Param, Selector, Type, TypeDef};
 
 use super::Notes;
 
@@ -33,10 +33,22 @@ pub(super) fn compare(old: &Kernel, new: &Kernel, notes: &mut Notes) {
             _ => {}
         }
     }
-    let lets = lets_in_signature(old).into_iter();
-    for (name, after) in lets.filter_map(|name| Some((name, new.lets.get(name)?))) {
-        if old.lets[name] != *after {
-            note(true, format!("has `{name} = {after}` in place of `{}`", old.lets[name]));
+    for name in names_in_signature(old) {
+        let [was_param, is_param] = [old, new].map(|own| own.params.iter().find(|param| param.name == name));
+        match (old.lets.get(name), new.lets.get(name)) {
+            (Some(before), Some(after)) if before != after => {
+                note(true, format!("has `{name} = {after}` in place of `{before}`"));
+            }
+            (None, Some(after)) => note(true, format!("has `{name} = {after}`, which was free")),
+            (None, None) if was_param.is_none() && is_param.is_some() => {
+                note(true, format!("takes `{name}` as a parameter, which was free"));
+            }
+            (Some(before), None) if names_in_signature(new).contains(name) => {
+                // Callers that leave an output to be made need something to tell its shape.
+                let is_known = new.params.iter().any(|param| is_input_with(param, name));
+                note(is_param.is_some() || !is_known, format!("no longer has `{name} = {before}`"));
+            }
+            _ => {}
         }
     }
     let mut sets = |[before, after]: [BTreeSet<String>; 2], gain_breaks: bool, [gain, loss]: [&str; 2]| {
@@ -69,8 +81,14 @@ fn takes_all(new: &Param, old: &Param) -> bool {
     is_wider && old.name == new.name && (old.default.is_none() || old.default == new.default)
 }
 
-/// The `let` values that shapes, defaults and requirements depend on. The rest only shape the launch.
-fn lets_in_signature(kernel: &Kernel) -> BTreeSet<&str> {
+fn is_input_with(param: &Param, dimension: &str) -> bool {
+    let Type::Buffer(buffer) = &param.ty else { return false };
+    let mut sizes = buffer.shape.iter().chain(&buffer.strides).flatten();
+    buffer.access != Access::Out && sizes.any(|size| size.as_name() == Some(dimension))
+}
+
+/// The names that shapes, defaults and requirements depend on. Other `let` values only shape the launch.
+fn names_in_signature(kernel: &Kernel) -> BTreeSet<&str> {
     let mut waiting = Vec::from_iter(&kernel.require);
     for param in &kernel.params {
         waiting.extend(&param.default);
@@ -80,8 +98,8 @@ fn lets_in_signature(kernel: &Kernel) -> BTreeSet<&str> {
     }
     let mut used = BTreeSet::new();
     while let Some(expr) = waiting.pop() {
-        let lets = expr.names().into_iter().filter_map(|name| kernel.lets.get_key_value(name));
-        waiting.extend(lets.filter(|(name, _)| used.insert(name.as_str())).map(|(_, value)| value));
+        let new = expr.names().into_iter().filter(|name| used.insert(*name));
+        waiting.extend(new.filter_map(|name| kernel.lets.get(name)));
     }
     used
 }

@@ -73,6 +73,16 @@ impl Input {
     }
 }
 
+/// Refuses a file that is over the `limit` for its kind, `what`, before it is read.
+pub(crate) fn check_size(path: &Path, limit: u64, what: &str) -> Result<(), Error> {
+    match fs::metadata(path).map_err(Error::io("read", path))?.len() {
+        bytes if bytes > limit => {
+            Err(Error::input(path, format_args!("it has {bytes} bytes, but the limit for {what} is {limit}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Every file under `folder` with its kind, sorted, leaving out the images of Triton kernels.
 pub(crate) fn walk(folder: &Path) -> Result<Vec<(PathBuf, Input)>, Error> {
     let (mut files, mut pending, mut seen) = (Vec::new(), vec![folder.to_path_buf()], HashSet::new());

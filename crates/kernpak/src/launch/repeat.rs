@@ -12,7 +12,8 @@ use super::subject::Subject;
 use super::{Arg, Geometry};
 use crate::Buffer;
 use crate::backend::Dispatch;
-use crate::layout::{Axes, mix};
+use crate::hash::mix;
+use crate::layout::Axes;
 
 /// Kernels share a row only past this many.
 const ROWS: usize = 64;
@@ -147,6 +148,15 @@ impl Repeats {
         }
         self.note(digest, UNKEPT);
         Lookup::New
+    }
+
+    /// Takes back a first sight of this form, for a call that is about to be looked up again.
+    #[cold]
+    pub fn unsee(&mut self, subject: &Subject, args: &[Arg<'_>], given: Option<&Geometry>) {
+        let (bucket, tag) = bucket_and_tag(subject.digest(args, given));
+        if let Some(entry) = self.index[bucket].iter_mut().find(|entry| **entry == tag | u32::from(UNKEPT)) {
+            *entry = 0;
+        }
     }
 
     fn note(&mut self, digest: u64, position: u8) {

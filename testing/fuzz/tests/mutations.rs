@@ -41,8 +41,8 @@ fn mutate(Target { name, run, seeds }: Target) {
     let seeds = seeds();
     if seeds.is_empty() && name.starts_with("fuse-") {
         // The test runner would hide what `eprintln!` says.
-        return writeln!(std::io::stderr(), "{name} skips: its seeds need glslang, ocloc or libiga64")
-            .unwrap();
+        let line = format!("{name} skips: its seeds need glslang, ocloc or libiga64\n");
+        return std::io::stderr().write_all(line.as_bytes()).unwrap();
     }
     let sound: Vec<_> = seeds.iter().filter(|seed| run(seed)).collect();
     assert!(!sound.is_empty(), "{name} accepts none of its seeds");

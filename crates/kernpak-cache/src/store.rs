@@ -1,5 +1,7 @@
 //! The folder that holds our files, inside the one that the user named.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::fs::{self, DirEntry};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -104,10 +106,14 @@ impl Store {
         witness.file.write_all(b"trim")?;
         // Resetting first loses no entry: each is either in the list, or added by its writer afterwards.
         self.ledger().reset()?;
-        let mut entries = self.entries()?;
-        entries.sort_unstable_by_key(|entry| entry.used);
+        let entries = self.entries()?;
+        // Only the few oldest are needed in order.
+        let mut by_age =
+            BinaryHeap::from_iter(entries.iter().zip(0..).map(|(entry, at)| Reverse((entry.used, at))));
+        let oldest_first =
+            std::iter::from_fn(|| by_age.pop().map(|Reverse((_, at)): Reverse<(_, usize)>| &entries[at]));
         let mut total = entries.iter().map(|entry| blocks(entry.bytes)).fold(0, u64::saturating_add);
-        for (evicted, entry) in entries.iter().filter(|entry| entry.path != newest).enumerate() {
+        for (evicted, entry) in oldest_first.filter(|entry| entry.path != newest).enumerate() {
             // The spare room keeps a full cache from being listed on every `put`.
             if total <= most - most / 10 || total <= most && evicted >= ENOUGH_EVICTIONS {
                 break;

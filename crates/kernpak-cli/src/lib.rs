@@ -34,8 +34,8 @@ mod trace;
 mod verify;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Parser;

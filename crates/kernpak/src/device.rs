@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 
-use kernpak_package::{Backend, Choice, Package, Profile};
+use kernpak_package::{Backend, Package, Profile};
 
 use crate::backend::{self, Driver, Memory};
 use crate::order::{Lane, Tracker};
@@ -136,7 +136,7 @@ impl OpenOptions {
         Context::new(devices.collect::<Result<Vec<_>>>()?)
     }
 
-    fn open_on(&self, platform: &dyn backend::Platform, info: &DeviceInfo) -> Result<Device> {
+    pub(crate) fn open_on(&self, platform: &dyn backend::Platform, info: &DeviceInfo) -> Result<Device> {
         let request = (self.clone(), info.backend, info.index);
         Device::share(Some(request), || Ok((platform.open(info)?, info.clone())))
     }
@@ -154,89 +154,6 @@ struct Inner {
 }
 
 impl Device {
-    /// The best GPU of the first back end that has one: CUDA, Level Zero, then Vulkan. Later back ends
-    /// are not touched. A device that is the host's processor comes after them all.
-    pub fn best() -> Result<Self> {
-        Self::first(|_| Ok(()), Backend::ALL)
-    }
-
-    /// The best device that has a variant of `kernel`, among the back ends that it has code for. A function
-    /// needs [`best_in`](Self::best_in).
-    pub fn best_for(kernel: &kernpak_package::Kernel) -> Result<Self> {
-        if kernel.body.is_some() {
-            return Err(crate::kernel::is_function(kernel, "variants"));
-        }
-        Self::best_for_all(std::slice::from_ref(kernel))
-    }
-
-    /// The same for the kernel or function of that name. A function's device suits each step that every
-    /// call on it reaches.
-    pub fn best_in(package: &Package, name: &str) -> Result<Self> {
-        let callee = package.kernel(name)?;
-        let Some(body) = &callee.body else { return Self::best_for(&callee) };
-        let mut backends = Backend::ALL.to_vec();
-        for kernel in package.certain_callees(&callee, body, None)? {
-            let code = || kernel.variants.iter().flat_map(|variant| &variant.code);
-            backends.retain(|backend| code().any(|code| code.target.backend() == *backend));
-        }
-        let suits = |info: &DeviceInfo| {
-            package.certain_callees(&callee, body, Some(&info.profile))?.iter().try_for_each(|kernel| {
-                crate::launch::require_fit(kernel, &Choice::new(kernel, &info.profile)?, info)
-            })
-        };
-        Self::first(suits, &backends)
-    }
-
-    fn best_for_all(kernels: &[kernpak_package::Kernel]) -> Result<Self> {
-        let kernels = || kernels.iter().filter(|kernel| kernel.body.is_none());
-        let mut backends = Backend::ALL.to_vec();
-        for kernel in kernels() {
-            let targets = || kernel.variants.iter().flat_map(|variant| &variant.code).map(|code| code.target);
-            backends.retain(|backend| targets().any(|target| target.backend() == *backend));
-        }
-        let suits = |info: &DeviceInfo| {
-            kernels().try_for_each(|kernel| {
-                crate::launch::require_fit(kernel, &Choice::new(kernel, &info.profile)?, info)
-            })
-        };
-        Self::first(suits, &backends)
-    }
-
-    fn first(accept: impl Fn(&DeviceInfo) -> Result<()>, backends: &[Backend]) -> Result<Self> {
-        let (options, mut reasons) = (OpenOptions::new(), Vec::new());
-        let mut attempt = |found: Result<(&dyn backend::Platform, &DeviceInfo)>| {
-            let opened = found
-                .and_then(|(platform, info)| accept(info).and_then(|()| options.open_on(platform, info)));
-            opened.map_err(|error| reasons.push(error)).ok()
-        };
-        let mut processors = Vec::new();
-        for backend in backends {
-            let found =
-                backend::connect(*backend, &options).and_then(|platform| Ok((platform.devices()?, platform)));
-            let (devices, platform) = match found {
-                Ok(found) => found,
-                Err(error) => {
-                    attempt(Err(error));
-                    continue;
-                }
-            };
-            let (cpus, gpus): (Vec<_>, Vec<_>) =
-                devices.into_iter().partition(|info| info.kind == DeviceKind::Cpu);
-            if let Some(device) = gpus.iter().find_map(|info| attempt(Ok((&*platform, info)))) {
-                return Ok(device);
-            }
-            processors.push((platform, cpus));
-        }
-        for (platform, cpus) in &processors {
-            if let Some(device) = cpus.iter().find_map(|info| attempt(Ok((&**platform, info)))) {
-                return Ok(device);
-            }
-        }
-        let lines: Vec<_> =
-            reasons.iter().map(|reason| format!("  {reason}").replace('\n', "\n  ")).collect();
-        Err(Error::NoDevice { reasons: lines.join("\n") })
-    }
-
     pub(crate) fn dialect(&self) -> &'static backend::Dialect {
         self.driver().dialect()
     }

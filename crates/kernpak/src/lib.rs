@@ -29,6 +29,7 @@
 #[allow(unsafe_code)]
 mod backend;
 mod batch;
+mod best_device;
 mod buffer;
 mod compile;
 mod context;

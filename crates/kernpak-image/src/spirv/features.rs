@@ -26,7 +26,7 @@ pub(super) fn features(module: &Module<'_>, types: &Types) -> BTreeSet<String> {
     });
     let extensions = module.all(Op::Extension).map(|inst| inst.string(0));
     let implied = module.instructions.iter().filter_map(|inst| implied(module, types, inst));
-    capabilities.chain(extensions).chain(implied).collect()
+    kernpak_package::sort::tree(capabilities.chain(extensions).chain(implied))
 }
 
 /// The feature that `inst` relies on and that no capability names.

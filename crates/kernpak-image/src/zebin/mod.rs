@@ -57,9 +57,10 @@ pub(crate) fn read(bytes: &[u8], budget: &Budget) -> Result<Image, Error> {
     let info = zebin.info()?;
     let kernels = named(&info, "kernels")?;
     let declared: HashMap<_, _> = named(&info, "kernels_misc_info")?.into_iter().collect();
-    let [imports, mut exports] = zebin.symbols()?;
-    exports.retain(|name| *name != PSEUDO_KERNEL);
-    let has_globals = !imports.is_empty()
+    let [undefined, defined] = zebin.symbols()?;
+    let mut kernel_names = BTreeSet::new();
+    kernel_names.insert(PSEUDO_KERNEL);
+    let has_globals = undefined.iter().any(|name| !defined.contains(name))
         || zebin.elf.sections().any(|section| {
             section.size() > 0
                 && section.name().is_ok_and(|name| [".data.global", ".bss.global"].contains(&name))
@@ -82,7 +83,7 @@ pub(crate) fn read(bytes: &[u8], budget: &Budget) -> Result<Image, Error> {
                 record.error(format_args!("the kernel `{}`", name.escape_debug()), "a section with its code")
             );
         }
-        exports.remove(name);
+        kernel_names.insert(name);
         let (declared, source) = (declared.get(name).copied(), sources.get(name).copied());
         match (Kernel { name, record, declared, source, has_globals }).read(budget)? {
             Ok(kernel) => image.entries.push(budget.keep(kernel)?),
@@ -90,7 +91,9 @@ pub(crate) fn read(bytes: &[u8], budget: &Budget) -> Result<Image, Error> {
         }
     }
     [image.imports, image.exports] =
-        [imports, exports].map(|names| names.into_iter().map(String::from).collect());
+        [(&undefined, &defined), (&defined, &kernel_names)].map(|(names, but)| {
+            names.iter().filter(|name| !but.contains(*name)).map(|name| String::from(*name)).collect()
+        });
     Ok(image)
 }
 
@@ -165,7 +168,7 @@ impl<'a> Zebin<'a> {
         }
     }
 
-    /// The imports and the exports.
+    /// The global symbols that it uses, and those that it defines.
     fn symbols(&self) -> Result<[BTreeSet<&'a str>; 2], Error> {
         let (mut imports, mut exports) = (BTreeSet::new(), BTreeSet::new());
         for symbol in self.elf.symbols().filter(ObjectSymbol::is_global) {
@@ -174,7 +177,7 @@ impl<'a> Zebin<'a> {
                 if symbol.is_undefined() { &mut imports } else { &mut exports }.insert(name);
             }
         }
-        Ok([&imports - &exports, exports])
+        Ok([imports, exports])
     }
 
     /// The embedded SPIR-V. A driver compiles it if the machine code does not suit, so it must be sound.

@@ -27,7 +27,7 @@ pub(super) fn buffer_blocks(program: &mut Program) {
     // Uniform blocks may share the old pointer types, so those stay.
     let mut twins = BTreeMap::new();
     for &id in &moved {
-        let Some(mut variable) = program.globals.remove(&id) else { continue };
+        let Some(mut variable) = program.globals.get(&id).cloned() else { continue };
         variable.words[0] = twin(program, &mut twins, variable.word(0));
         variable.words[2] = StorageClass::StorageBuffer as u32;
         program.globals.insert(id, variable);

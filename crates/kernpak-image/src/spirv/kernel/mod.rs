@@ -58,11 +58,11 @@ fn features(module: &Module<'_>) -> BTreeSet<String> {
         module.instructions.iter().filter_map(|inst| module.definition(inst.result_type()?)).any(|ty| {
             is_half(ty) || (ty.is(Op::TypeVector) && module.definition(ty.word(1)).is_some_and(is_half))
         });
-    [(Capability::Float16, has_halves), (Capability::Float64, false), (Capability::Int64Atomics, false)]
-        .into_iter()
-        .filter(|&(capability, is_implied)| is_implied || module.declares(capability))
-        .map(|(capability, _)| capability.name())
-        .collect()
+    let optional =
+        [(Capability::Float16, has_halves), (Capability::Float64, false), (Capability::Int64Atomics, false)];
+    let needed =
+        optional.into_iter().filter(|&(capability, is_implied)| is_implied || module.declares(capability));
+    sort::tree(needed.map(|(capability, _)| capability.name()))
 }
 
 struct Reader<'a> {

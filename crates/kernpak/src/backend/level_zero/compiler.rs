@@ -30,8 +30,10 @@ struct Input {
 impl Compiler for ZeDriver {
     fn fingerprint(&self, job: &Job<'_>) -> Option<String> {
         // Intel's compiler takes settings from the environment too.
-        let settings: BTreeSet<_> =
-            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"IGC_")).collect();
+        let mut settings = Vec::from_iter(
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"IGC_")),
+        );
+        crate::sort::ascending(&mut settings);
         self.is_one_build(job).then(|| {
             format!("{} {:?} {settings:?}", self.0.hardware.code_identity, self.base_flags(job.dynamic))
         })
@@ -201,6 +203,7 @@ impl ZeDriver {
 fn undefined(inputs: &[Input]) -> String {
     let is_defined = |name: &String| inputs.iter().any(|input| input.image.exports.contains(name));
     let imports = inputs.iter().flat_map(|input| &input.image.imports).filter(|name| !is_defined(name));
-    let names = Vec::from_iter(imports.map(|name| format!("`{name}`")).collect::<BTreeSet<_>>());
+    let names: BTreeSet<_> = crate::sort::tree(imports.map(|name| format!("`{name}`")));
+    let names = Vec::from_iter(names);
     if names.is_empty() { String::new() } else { format!("; nothing defines {}", names.join(", ")) }
 }

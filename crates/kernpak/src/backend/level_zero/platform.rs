@@ -237,7 +237,7 @@ impl ZePlatform {
             compute.subGroupSizes.into_iter().take(compute.numSubGroupSizes as usize).collect();
         let features =
             FEATURES.iter().filter(|(flag, _)| code.flags & flag != 0).map(|(_, name)| name.to_string());
-        profile.features = Some(features.filter(|name| !self.disabled.contains(name)).collect());
+        profile.features = Some(crate::sort::tree(features.filter(|name| !self.disabled.contains(name))));
         profile.limits.grid = [compute.maxGroupCountX, compute.maxGroupCountY, compute.maxGroupCountZ];
         profile.limits.block = [compute.maxGroupSizeX, compute.maxGroupSizeY, compute.maxGroupSizeZ];
         profile.limits.threads = compute.maxTotalGroupSize;

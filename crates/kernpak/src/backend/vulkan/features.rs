@@ -219,12 +219,8 @@ pub(super) fn allowed_spirv(names: &Names, has_1_3: bool) -> Names {
     let has = |name: &str| names.contains(name) || has_1_3 && name == NON_SEMANTIC_INFO;
     let allowed =
         SPIRV.iter().filter(|(features, _)| features.split_whitespace().any(has)).map(|(_, spirv)| *spirv);
-    allowed
-        .chain([CORE_SPIRV])
-        .flat_map(str::split_whitespace)
-        .map(String::from)
-        .chain(names.iter().cloned())
-        .collect()
+    let words = allowed.chain([CORE_SPIRV]).flat_map(str::split_whitespace).map(String::from);
+    crate::sort::tree(words.chain(names.iter().cloned()))
 }
 
 #[cfg(test)]

@@ -114,10 +114,11 @@ pub(super) fn offered_extensions(instance: &ash::Instance, handle: vk::PhysicalD
     // SAFETY: both are alive.
     let listed = unsafe { instance.enumerate_device_extension_properties(handle) };
     let listed = listed.map_err(failed("vkEnumerateDeviceExtensionProperties"))?;
-    Ok(listed
-        .iter()
-        .filter_map(|found| Some(found.extension_name_as_c_str().ok()?.to_str().ok()?.into()))
-        .collect())
+    Ok(crate::sort::tree(
+        listed
+            .iter()
+            .filter_map(|found| Some(String::from(found.extension_name_as_c_str().ok()?.to_str().ok()?))),
+    ))
 }
 
 fn examine(
@@ -143,8 +144,9 @@ fn examine(
 
     let (offered, has_1_3) = (offered_extensions(instance, handle)?, version == NEWEST);
     let allowed = |name: &String| !options.disabled.contains(name);
-    let mut names: Names =
-        offered.iter().filter(|name| features::is_wanted(name, has_1_3) && allowed(name)).cloned().collect();
+    let mut names: Names = crate::sort::tree(
+        offered.iter().filter(|name| features::is_wanted(name, has_1_3) && allowed(name)).cloned(),
+    );
     features::remove_unfounded(&mut names);
     let mut chain = Chain::new(&names, has_1_3);
     // SAFETY: the device knows each struct in the chain.

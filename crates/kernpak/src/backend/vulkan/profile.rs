@@ -89,9 +89,9 @@ impl Physical {
             profile.subgroup_sizes = (0..8).map(|bit| 1 << bit).filter(|size| range.contains(size)).collect();
             profile.limits.subgroups = sizes.max_compute_workgroup_subgroups;
         }
-        profile.features = Some(
-            features::allowed_spirv(&names, has_1_3).into_iter().chain(capabilities(&v1_1, &v1_2)).collect(),
-        );
+        profile.features = Some(crate::sort::tree(
+            features::allowed_spirv(&names, has_1_3).into_iter().chain(capabilities(&v1_1, &v1_2)),
+        ));
         set_limits(&mut profile, &limits);
 
         let local_heaps = memory
@@ -188,10 +188,11 @@ fn capabilities(
             "RoundingModeRTZ",
         ),
     ];
-    subgroups
-        .into_iter()
-        .chain(float_modes)
-        .filter(|(has, _)| *has != 0)
-        .map(|(_, name)| name.into())
-        .collect()
+    crate::sort::tree(
+        subgroups
+            .into_iter()
+            .chain(float_modes)
+            .filter(|(has, _)| *has != 0)
+            .map(|(_, name)| String::from(name)),
+    )
 }

@@ -77,8 +77,8 @@ pub unsafe fn device_from_raw(
     raw: &RawDevice,
     ownership: Ownership,
 ) -> Result<Device> {
-    let (version, names) =
-        (Version::new(1, raw.minor_version), raw.enabled.iter().cloned().collect::<Names>());
+    let (version, names): (_, Names) =
+        (Version::new(1, raw.minor_version), crate::sort::tree(raw.enabled.iter().cloned()));
     if [raw.instance, raw.physical_device, raw.device, raw.queue].contains(&0) {
         return Err(Error::invalid("one of the device's Vulkan handles is null"));
     }

@@ -5,7 +5,7 @@ use kernpak_package::{self as package, DType, Expr, Scalar, SpecConstant};
 use crate::kernel::is_function;
 use crate::{Device, Error, Result, hint};
 
-/// Changes to a kernel's contract, for [`Module::kernel_with`].
+/// Changes to a kernel's contract, for [`Module::kernel_with`](crate::Module::kernel_with).
 #[derive(Debug, Clone, Default)]
 pub struct KernelOptions {
     pub(crate) variant: Option<String>,

@@ -83,6 +83,13 @@ pub(crate) fn check_size(path: &Path, limit: u64, what: &str) -> Result<(), Erro
     }
 }
 
+/// The file of the same name as `path` with that extension, which may be in upper case.
+pub(crate) fn beside(path: &Path, extension: &str) -> PathBuf {
+    let [usual, upper] =
+        [extension, &extension.to_uppercase()].map(|extension| path.with_extension(extension));
+    if !usual.exists() && upper.exists() { upper } else { usual }
+}
+
 /// Every file under `folder` with its kind, sorted, leaving out the images of Triton kernels.
 pub(crate) fn walk(folder: &Path) -> Result<Vec<(PathBuf, Input)>, Error> {
     let (mut files, mut pending, mut seen) = (Vec::new(), vec![folder.to_path_buf()], HashSet::new());

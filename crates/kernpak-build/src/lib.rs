@@ -62,9 +62,9 @@ pub use gpus::target_named;
 pub use kernpak_cache::Cache;
 pub use kernpak_package::{Compression, Package};
 pub use loader::Progress;
-pub use open::{open, open_with_warnings};
 #[doc(hidden)]
-pub use open::{open_sparing, spare};
+pub use open::{Opened, spare};
+pub use open::{open, open_with_warnings};
 pub use packer::Packer;
 pub use prune::{Dropped, Selection, prune};
 pub use starter::{Starter, starter};

@@ -1,11 +1,13 @@
 //! Opens any input as a package.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use kernpak_package::{Compression, Package};
 
 use crate::input::Input;
-use crate::{Error, Packer};
+use crate::{Error, Packer, extract};
 
 /// With more, [`open`] packs into a temporary file.
 const MOST_BYTES_IN_MEMORY: u64 = 16 << 20;
@@ -17,36 +19,65 @@ pub fn open(path: impl AsRef<Path>) -> Result<Package, Error> {
 
 /// Like [`open`], and also gives what [`Packer::warnings`] would.
 pub fn open_with_warnings(path: impl AsRef<Path>) -> Result<(Package, Vec<String>), Error> {
-    open_sparing(path.as_ref(), None)
+    Opened::new(path.as_ref()).map(|opened| (opened.package, opened.warnings))
 }
 
-/// The same, but it fails if any file that it reads is `output`.
-pub fn open_sparing(path: &Path, output: Option<&Path>) -> Result<(Package, Vec<String>), Error> {
-    output.iter().try_for_each(|output| spare([path], output))?;
-    if let Input::Package = Input::of(path)? {
-        return Ok((Package::open(path)?, Vec::new()));
+/// An input as a package, with the files that it was made from.
+#[allow(missing_docs)]
+pub struct Opened {
+    pub package: Package,
+    pub warnings: Vec<String>,
+    files: Vec<PathBuf>,
+}
+
+impl Opened {
+    /// Takes what [`open`] does.
+    pub fn new(path: &Path) -> Result<Self, Error> {
+        if let Input::Package = Input::of(path)? {
+            return Ok(Self {
+                package: Package::open(path)?,
+                warnings: Vec::new(),
+                files: vec![path.into()],
+            });
+        }
+        let mut packer = Packer::new();
+        let builder = packer.compression(Compression::None).add(path)?.builder()?;
+        let package = if packer.byte_len() <= MOST_BYTES_IN_MEMORY {
+            Package::from_named_bytes(builder.to_bytes()?, path.display().to_string())?
+        } else {
+            let folder = std::env::temp_dir();
+            let mut file = tempfile::tempfile_in(&folder).map_err(Error::io("write in", &folder))?;
+            builder.write_into(&mut file, folder)?;
+            Package::from_file(file, path)?
+        };
+        Ok(Self {
+            package,
+            warnings: packer.warnings().into(),
+            files: packer.files().map(Into::into).collect(),
+        })
     }
-    let mut packer = Packer::new();
-    let builder = packer.compression(Compression::None).add(path)?.builder()?;
-    let package = if packer.byte_len() <= MOST_BYTES_IN_MEMORY {
-        Package::from_named_bytes(builder.to_bytes()?, path.display().to_string())?
-    } else {
-        let folder = std::env::temp_dir();
-        let mut file = tempfile::tempfile_in(&folder).map_err(Error::io("write in", &folder))?;
-        builder.write_into(&mut file, folder)?;
-        Package::from_file(file, path)?
-    };
-    output.iter().try_for_each(|output| spare(packer.files(), output))?;
-    Ok((package, packer.warnings().into()))
+
+    /// The package, unless writing one of `outputs` would replace a file that it was made from.
+    pub fn sparing(&self, outputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<Package, Error> {
+        spare(&self.files, outputs).map(|()| self.package.clone())
+    }
+
+    /// Like [`extract`](crate::extract), but it replaces none of those files.
+    pub fn extract(&self, folder: &Path) -> Result<Vec<PathBuf>, Error> {
+        extract::extract_if(&self.package, folder, |paths| spare(&self.files, paths))
+    }
 }
 
-/// Fails if writing `output` would replace one of `inputs`.
-pub fn spare<'a>(inputs: impl IntoIterator<Item = &'a Path>, output: &Path) -> Result<(), Error> {
-    let Ok(real) = output.canonicalize() else { return Ok(()) };
-    match real.is_file()
-        && inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == real))
-    {
-        true => Err(Error::OutputIsInput { path: output.into() }),
-        false => Ok(()),
+/// Fails if writing one of `outputs` would replace one of `inputs`.
+pub fn spare(
+    inputs: impl IntoIterator<Item: AsRef<Path>>,
+    outputs: impl IntoIterator<Item: AsRef<Path>>,
+) -> Result<(), Error> {
+    let inputs: HashSet<_> = inputs.into_iter().flat_map(fs::canonicalize).collect();
+    let is_input =
+        |output: &Path| output.is_file() && fs::canonicalize(output).is_ok_and(|real| inputs.contains(&real));
+    match outputs.into_iter().find(|output| is_input(output.as_ref())) {
+        Some(output) => Err(Error::OutputIsInput { path: output.as_ref().into() }),
+        None => Ok(()),
     }
 }

@@ -213,7 +213,7 @@ impl Packer {
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
         if !matches!(Input::of(path), Ok(Input::Package)) {
-            open::spare(self.files(), path)?;
+            open::spare(self.files(), [path])?;
         }
         Ok(self.builder()?.write(path)?)
     }

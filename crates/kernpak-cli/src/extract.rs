@@ -24,8 +24,7 @@ pub struct Extract {
 
 impl Extract {
     pub fn execute(self) -> Result<()> {
-        let package = self.input.open_sparing(Some(&self.output.join("kernpak.toml")))?;
-        let paths = kernpak_build::extract(&package, &self.output)?;
+        let paths = self.input.read()?.extract(&self.output)?;
         paths.iter().try_for_each(|path| terminal::line(path.display()))
     }
 }

@@ -52,6 +52,7 @@ impl Init {
             return Ok(());
         };
         self.may_write(path)?;
+        kernpak_build::spare(&starter.files, [path])?;
         write_atomically(path, starter.text.as_bytes())?;
         terminal::note(format_args!(
             "wrote {} with {}\nfill in what its comments call unknown, then run: {}",
@@ -65,7 +66,7 @@ impl Init {
     fn may_write(&self, path: &Path) -> Result<()> {
         let shown = path.display();
         ensure!(!path.is_dir(), Usage(format!("{shown} is a folder; give -o the name of a file")));
-        kernpak_build::spare(self.inputs.iter().map(PathBuf::as_path), path)?;
+        kernpak_build::spare(&self.inputs, [path])?;
         ensure!(
             self.force || fs::symlink_metadata(path).is_err(),
             "{shown} exists; add --force to replace it, or give -o another name"

@@ -40,6 +40,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Parser;
 use kernpak::Package;
+use kernpak_build::Opened;
 
 /// Packs compiled GPU kernels with their launch contracts into one file, and runs them.
 #[derive(Parser)]
@@ -87,25 +88,21 @@ struct Input {
 
 impl Input {
     fn open(&self) -> Result<Package> {
-        Ok(self.open_with_warnings()?.0)
+        Ok(self.read()?.package)
     }
 
-    /// Fails if writing `output` would replace the file, or one that it names.
-    fn open_sparing(&self, output: Option<&Path>) -> Result<Package> {
-        Ok(self.read(output)?.0)
+    /// Fails if writing one of `outputs` would replace the file, or one that it names.
+    fn open_sparing(&self, outputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<Package> {
+        Ok(self.read()?.sparing(outputs)?)
     }
 
-    /// Also gives the warnings that it has printed.
-    fn open_with_warnings(&self) -> Result<(Package, Vec<String>)> {
-        self.read(None)
-    }
-
-    fn read(&self, output: Option<&Path>) -> Result<(Package, Vec<String>)> {
+    /// It has printed the warnings.
+    fn read(&self) -> Result<Opened> {
         let progress = terminal::Progress::new(format_args!("reading {}", self.file.display()));
-        let (package, warnings) = kernpak_build::open_sparing(&self.file, output)?;
+        let opened = Opened::new(&self.file)?;
         drop(progress);
-        terminal::warn(&warnings);
-        Ok((package, warnings))
+        terminal::warn(&opened.warnings);
+        Ok(opened)
     }
 }
 

@@ -35,7 +35,8 @@ pub struct Prune {
 
 impl Prune {
     pub fn execute(self) -> Result<()> {
-        let (devices, package) = (self.targets.profiles()?, self.input.open_sparing(Some(&self.output))?);
+        self.targets.spare(&self.output)?;
+        let (devices, package) = (self.targets.profiles()?, self.input.open_sparing([&self.output])?);
         let progress = Progress::new("pruning");
         let selection = kernpak_build::prune(&package, &devices)?;
         progress.set("compressing");

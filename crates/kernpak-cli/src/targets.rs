@@ -29,6 +29,15 @@ enum Named {
 }
 
 impl Targets {
+    /// Fails if `output` is one of the files of devices.
+    pub fn spare(&self, output: &Path) -> Result<()> {
+        let files = self
+            .targets
+            .iter()
+            .filter_map(|named| if let Named::File(path) = named { Some(path) } else { None });
+        Ok(kernpak_build::spare(files, [output])?)
+    }
+
     /// Each once, in the order given. There are none only if no flag was given.
     pub fn profiles(&self) -> Result<Vec<Profile>> {
         let mut all = Vec::new();

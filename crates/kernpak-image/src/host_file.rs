@@ -9,11 +9,11 @@ use kernpak_package::ImageId;
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef};
 
-use crate::Error;
 use crate::budget::{Allowance, Budget};
 use crate::fatbin::{self, Fatbins};
 use crate::host::{Identified, LINKED, RELOCATABLE, without_repeats};
 use crate::kind::{ARCHIVE_MAGIC, FATBIN_MAGIC};
+use crate::{Error, Kind};
 
 /// Enough for a fatbin's header, and for most padding.
 const PEEK_BYTES: u64 = 4096;
@@ -32,7 +32,9 @@ impl HostFile {
     /// [`read`](crate::read) then says what it can.
     pub fn open(file: File, foreign: &str) -> Option<Self> {
         let (cache, mut sections) = (ReadCache::new(&file), [Vec::new(), Vec::new()]);
-        let (length, start) = (cache.len().ok()?, cache.read_bytes_at(0, 8).ok()?);
+        let length = cache.len().ok()?;
+        let start = cache.read_bytes_at(0, length.min(PEEK_BYTES)).ok()?;
+        crate::sniff(start).filter(|kind| matches!(kind, Kind::Host | Kind::Fatbin))?;
         let members = if start.starts_with(&FATBIN_MAGIC) {
             sections[0].push(0..length);
             Vec::new()

@@ -5,7 +5,7 @@ use ciborium_ll::{Decoder, Header, simple};
 use serde::de::DeserializeOwned;
 
 /// An item can take one byte in a file and a hundred in memory, so a record's size alone bounds too little.
-const MOST_ITEMS: usize = 1 << 22;
+const MOST_ITEMS: usize = 1 << 23;
 /// A map becomes a struct with every field, whichever it names.
 const ITEMS_FOR_A_MAP: usize = 8;
 /// Text may be an expression, in which each mark makes a node and its operand.
@@ -109,6 +109,7 @@ impl Reader<'_, '_> {
                 while self.has_more(length, items.len()) {
                     items.push(self.item(depth + 1)?);
                 }
+                items.shrink_to_fit();
                 Value::Array(items)
             }
             Header::Map(length) => {
@@ -116,6 +117,7 @@ impl Reader<'_, '_> {
                 while self.has_more(length, pairs.len()) {
                     pairs.push((self.item(depth + 1)?, self.item(depth + 1)?));
                 }
+                pairs.shrink_to_fit();
                 Value::Map(pairs)
             }
         })

@@ -68,7 +68,8 @@ impl Clang {
 
     fn compile_with(&self, job: &Job, more: &[&'static str]) -> Result<Output, Error> {
         let mut args = vec!["-c", "-target", "spir64", "-emit-llvm", "-O2", STANDARD, "-cl-kernel-arg-info"];
-        args.extend(["-I.", "-x", "cl"]);
+        // Debug information would otherwise hold the folder, which may be a scratch one.
+        args.extend(["-I.", "-fdebug-compilation-dir=.", "-x", "cl"]);
         args.extend(more);
         // The translators of these releases lose the element type of an opaque pointer.
         if (15..=16).contains(&self.major) {

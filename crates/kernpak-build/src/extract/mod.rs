@@ -23,7 +23,15 @@ use crate::{Error, manifest, unpack};
 /// The folder is made if it is missing. Files of the same names are replaced, each all at once, and
 /// only after the whole package has been read.
 pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
-    let folder = folder.as_ref();
+    extract_if(package, folder.as_ref(), |_| Ok(()))
+}
+
+/// Nothing is written unless `allow` accepts the paths.
+pub(crate) fn extract_if(
+    package: &Package,
+    folder: &Path,
+    allow: impl FnOnce(&[PathBuf]) -> Result<(), Error>,
+) -> Result<Vec<PathBuf>, Error> {
     let mut images = Store::default();
     let kernels = unpack::kernels(package, &mut images)?;
     let data = Data::read(package, &kernels)?;
@@ -34,6 +42,7 @@ pub fn extract(package: &Package, folder: impl AsRef<Path>) -> Result<Vec<PathBu
 
     let names = named.iter().map(|(_, name)| name.as_str()).chain(arrays.names());
     let paths: Vec<_> = names.chain([manifest::FILE_NAME]).map(|name| folder.join(name)).collect();
+    allow(&paths)?;
     let is_in_the_way = |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !found.is_file());
     if let Some(path) = paths.iter().find(|path| is_in_the_way(path)) {
         return Err(Error::input(path, "this is a link or a folder, so it will not be replaced"));

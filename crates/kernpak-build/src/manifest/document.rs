@@ -16,6 +16,8 @@ use crate::error::hint;
 
 /// Each build has a copy of its keys. Together they may take this many bytes, and this many for each of the text's.
 const MOST_EXPANDED: (usize, usize) = (128 << 20, 64);
+/// The parser takes some 350 bytes for each token. There may be this many, and one for every two bytes of the text.
+const MOST_TOKENS: usize = 1 << 20;
 /// About what a value takes in memory, without its text.
 pub(super) const VALUE_BYTES: usize = 128;
 
@@ -39,6 +41,13 @@ impl<'a> Document<'a> {
     }
 
     pub fn parse(&'a self) -> Result<Spanned<DeValue<'a>>, Error> {
+        let most = MOST_TOKENS + self.text.len() / 2;
+        if toml_parser::Source::new(self.text).lex().nth(most).is_some() {
+            return Err(Error::input(
+                self.path,
+                format_args!("it has more than {most} tokens, the limit for a manifest of its size"),
+            ));
+        }
         match DeTable::parse(self.text) {
             Ok(table) => Ok(Spanned::new(0..0, DeValue::Table(table.into_inner()))),
             Err(error) => Err(self.at(error.span().map_or(0, |span| span.start)).error(error.message())),

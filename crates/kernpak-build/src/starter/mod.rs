@@ -9,7 +9,7 @@ mod names;
 mod variant;
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::compile::Workshop;
 use crate::input::Input;
@@ -27,6 +27,9 @@ pub struct Starter {
     pub kernels: Vec<String>,
     /// What was passed over and why, and what compilers said.
     pub warnings: Vec<String>,
+    /// The files that were read.
+    #[doc(hidden)]
+    pub files: Vec<PathBuf>,
 }
 
 /// A commented manifest for `inputs`, with paths relative to `folder`, which must exist. No file is
@@ -73,7 +76,8 @@ pub fn starter(
     }
     let (mut warnings, mut seen) = (loader.warnings, HashSet::new());
     warnings.retain(|warning| seen.insert(warning.clone()));
-    Ok(Starter { text: format!("{}\n{}", layout::HEADER, sections.join("\n")), kernels, warnings })
+    let files = workshop.watched.paths().map(Into::into).collect();
+    Ok(Starter { text: format!("{}\n{}", layout::HEADER, sections.join("\n")), kernels, warnings, files })
 }
 
 fn bare_input(path: &Path) -> Result<Input, Error> {

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use kernpak_package::{Access, Binding, Expr, Kernel, Scratch, Type, Variant};
 use serde::Deserialize;
 
-use crate::input::check_size;
+use crate::input::{beside, check_size};
 use crate::loader::{Loaded, Loader, canonical};
 use crate::routine::Routine;
 use crate::{Error, label, text};
@@ -75,21 +75,22 @@ pub(crate) fn recognizes(path: &Path, start: &[u8]) -> bool {
     let has_keys = ["\"target\"", "\"num_warps\""].iter().all(|key| text.contains(key));
     // Were damaged metadata passed over, its images would be packed without their contract.
     text.trim_start().starts_with('{') && has_keys
-        || path == path.with_extension("json") && path.with_extension("ttir").is_file()
+        || path == beside(path, "json") && beside(path, "ttir").is_file()
 }
 
 /// Where the images of the kernel with that metadata would be.
 pub(crate) fn image_paths(metadata: &Path) -> [PathBuf; 2] {
-    ["cubin", "ptx"].map(|extension| metadata.with_extension(extension))
+    ["cubin", "ptx"].map(|extension| beside(metadata, extension))
 }
 
 impl Triton {
     /// The kernel whose metadata is at `path`, and its image files.
     pub fn load(loader: &mut Loader<'_>, path: &Path) -> Result<(Self, Vec<Rc<Loaded>>), Error> {
+        loader.watch(path);
         check_size(path, MOST_METADATA_BYTES, "Triton's metadata")?;
         let metadata: Metadata = serde_json::from_str(&text::read(path)?)
             .map_err(|error| Error::input(path, format_args!("cannot read this Triton metadata: {error}")))?;
-        let (backend, ir) = (&metadata.target.backend, path.with_extension("ttir"));
+        let (backend, ir) = (&metadata.target.backend, beside(path, "ttir"));
         let alignment = metadata.global_scratch_align.max(metadata.profile_scratch_align).unwrap_or(1);
         let images: Vec<_> = image_paths(path).into_iter().filter(|path| path.exists()).collect();
         let problem = if !backend.eq_ignore_ascii_case("cuda") {
@@ -103,7 +104,7 @@ impl Triton {
         } else {
             let arguments = read_arguments(loader, &ir)?;
             // Only the IR from before any pass shows the descriptors of a target without TMA.
-            let source = path.with_extension("source");
+            let source = beside(path, "source");
             let declared = if source.exists() { read_arguments(loader, &source)? } else { arguments.clone() };
             let encodings = metadata.tensordesc_meta.as_deref().unwrap_or_default();
             let inputs = Input::list(&declared, &arguments, encodings).map_err(|e| Error::input(path, e))?;

@@ -8,6 +8,7 @@ use kernpak_tvm::{Code, DeviceModule, Era, Library, Parameters, SideFile};
 use crate::Error;
 use crate::compile::Language;
 use crate::error::list;
+use crate::input::beside;
 use crate::loader::Loader;
 
 /// What one of TVM's files holds.
@@ -26,7 +27,7 @@ pub(crate) fn recognizes(path: &Path, start: &[u8]) -> bool {
     };
     Code::is_vulkan_file(start)
         || Parameters::recognizes(start)
-        || is_code && SideFile::beside(path).is_file()
+        || is_code && beside(path, SideFile::EXTENSION).is_file()
 }
 
 /// The files that take `side` as their side file.
@@ -68,7 +69,7 @@ pub(crate) fn read(loader: &mut Loader<'_>, path: &Path, bytes: &[u8]) -> Result
         None if Code::is_vulkan_file(bytes) => Code::read_vulkan_file(bytes).map_err(&damaged)?,
         None => Code::OpenClSource(text()?),
     };
-    let side = SideFile::beside(path);
+    let side = beside(path, SideFile::EXTENSION);
     if !side.exists() {
         loader.watch(&side);
         let problem =

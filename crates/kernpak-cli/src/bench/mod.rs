@@ -46,7 +46,7 @@ pub struct Bench {
 impl Bench {
     pub fn execute(self) -> Result<()> {
         let trace = Trace::new();
-        let (package, model, values) = self.request.read(&trace)?;
+        let (package, model, values) = self.request.read(&trace, &[])?;
         let loaded = Loaded::new(&package, self.request.device(&package, &model)?)?;
         let settings = self.request.settings(&trace);
         let timer = Timing::measure(&loaded.device.stream()?, &[], TIMER_ROUNDS, || Ok(()))?;

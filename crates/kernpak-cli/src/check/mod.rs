@@ -38,7 +38,7 @@ pub struct Check {
 impl Check {
     pub fn execute(self) -> Result<()> {
         let profiles = self.targets.profiles()?;
-        let (package, said) = self.input.open_with_warnings()?;
+        let kernpak_build::Opened { package, warnings: said, .. } = self.input.read()?;
         let kernels = package.all_kernels()?;
         let (mut failures, mut gaps, mut partial) = (Vec::new(), Gaps::default(), Vec::new());
         for (position, profile) in profiles.iter().enumerate() {

@@ -152,7 +152,7 @@ impl Micro {
                 Ok(write_atomically(path, text.as_bytes())?)
             }
             Action::Fuse { host, choice, output } => {
-                kernpak_build::spare([&*host], &output)?;
+                kernpak_build::spare([&host], [&output])?;
                 let bytes = fs::read(&host).with_context(|| format!("cannot read {}", host.display()))?;
                 let (catalog, query) = choice.open(Some(&output))?;
                 let fused = micro::fuse_from(&bytes, &catalog, &query);

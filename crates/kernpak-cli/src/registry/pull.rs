@@ -48,6 +48,7 @@ struct Pulled {
 
 impl Pull {
     pub fn execute(self) -> Result<()> {
+        self.targets.spare(&self.output)?;
         let (reference, devices) = (&self.remote.reference, self.targets.profiles()?);
         let Pulled { selection, manifest, digest, fetched } =
             self.fetch(&devices).with_context(|| format!("cannot pull {reference}"))?;

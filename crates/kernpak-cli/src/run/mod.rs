@@ -66,7 +66,11 @@ Examples:
 impl Run {
     pub fn execute(self) -> Result<()> {
         let trace = Trace::new();
-        let (package, model, values) = self.request.read(&trace)?;
+        let written =
+            Vec::from_iter(self.save.iter().map(|(_, file)| &*file.path).chain(self.trace.as_deref()));
+        // An argument's file may be saved over, but a wrong result must not become the expected one.
+        kernpak_build::spare(self.expect.iter().map(|(_, file)| &file.path), &written)?;
+        let (package, model, values) = self.request.read(&trace, &written)?;
         let outputs = Outputs::new(&self, &model, &values)?;
 
         let running = || Progress::new(format_args!("running {}", model.name));

@@ -1,7 +1,6 @@
 //! What becomes of the buffers after a launch: saved, compared or shown.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -117,18 +116,12 @@ impl<'a> Outputs<'a> {
     }
 }
 
-/// Whether `path` is FILE, an expected result or the file of an ARG.
+/// Whether `path` is the file of an ARG.
 fn is_read(run: &Run, path: &Path) -> bool {
-    let Ok(real) = fs::canonicalize(path) else { return false };
     let words =
         run.request.args.iter().flat_map(|word| [word.as_str(), word.split_once('=').unwrap_or_default().1]);
     let arrays = words.map(|word| ArrayFile::new(word.strip_prefix('@').unwrap_or(word)).path);
-    let mut inputs = arrays.chain(run.expect.iter().map(|(_, file)| file.path.clone())).chain([run
-        .request
-        .input
-        .file
-        .clone()]);
-    inputs.any(|input| fs::canonicalize(input).is_ok_and(|input| input == real))
+    kernpak_build::spare(arrays, [path]).is_err()
 }
 
 /// A path that is the same however the file's folder is spelled. It fails if there is no such folder.

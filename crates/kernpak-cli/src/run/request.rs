@@ -67,8 +67,9 @@ pub struct Request {
 
 impl Request {
     /// The package to load, the contract and the arguments. With `--variant`, the contract has only that one.
-    pub fn read(&self, trace: &Trace) -> Result<(Package, Kernel, Vec<Value>)> {
-        let package = trace.phase("open", || self.input.open())?;
+    /// None of `outputs` may be a file that the package is made from.
+    pub fn read(&self, trace: &Trace, outputs: &[&std::path::Path]) -> Result<(Package, Kernel, Vec<Value>)> {
+        let package = trace.phase("open", || self.input.open_sparing(outputs))?;
         let model = match &self.variant {
             Some(label) => narrowed(package.kernel_with_variant(&self.kernel, label)?, label),
             None => package.kernel(&self.kernel)?,

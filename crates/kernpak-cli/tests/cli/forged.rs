@@ -160,8 +160,13 @@ fn what_passes_a_limit_is_refused_within_a_gigabyte() {
     let sum = format!("max({}1)", "1,".repeat(25 << 20));
     for (forged, line, cause) in [
         (repeated("aliases", b"\x60", 70 << 20), "verify", "claims more than the 67108864 bytes allowed"),
-        (repeated("aliases", b"\x60", 60 << 20), "verify", "it has more than the 4194304 items allowed"),
-        (repeated("variants", b"\xa0", 4_000_000), "inspect", "it has more than the 4194304 items allowed"),
+        (repeated("aliases", b"\x60", 60 << 20), "verify", "it has more than the 8388608 items allowed"),
+        (repeated("variants", b"\xa0", 4_000_000), "inspect", "it has more than the 8388608 items allowed"),
+        (
+            repeated("variants", b"\x81\x81\x81\x81\x61a", 2 << 20),
+            "verify",
+            "it has more than the 8388608 items allowed",
+        ),
         (repeated("variants", b"\x81", 100_000), "verify", "it nests deeper than the 256 levels allowed"),
         (
             repeated("variants", b"\x9b\x7f\xff\xff\xff\xff\xff\xff\xff", 1),
@@ -171,7 +176,7 @@ fn what_passes_a_limit_is_refused_within_a_gigabyte() {
         (
             repeated("require", &encode(&sum.into()), 1),
             "verify",
-            "it has more than the 4194304 items allowed",
+            "it has more than the 8388608 items allowed",
         ),
         (Forged { leaf_entries: 1, ..Forged::with(pages) }, "inspect", "allowed"),
         (claiming(3 << 30), "verify", "claims more than the 2147483648 bytes allowed"),
@@ -182,4 +187,8 @@ fn what_passes_a_limit_is_refused_within_a_gigabyte() {
         let refused = sandbox.kpk_after("ulimit -v 1000000", &format!("{line} large.kpk")).fails(1, cause);
         assert!(refused.stderr.len() < 1000, "{}", &refused.stderr[..1000]);
     }
+    sandbox.write("large.toml", format!("[kernel.k]\nargs = [{}]", "1,".repeat(3_000_000)));
+    sandbox
+        .kpk_after("ulimit -v 1000000", "inspect large.toml")
+        .fails(1, "tokens, the limit for a manifest of its size");
 }

@@ -190,7 +190,7 @@ fn a_trace_has_the_phases_of_the_host_and_the_steps_that_ran() {
 
     let run = |rest: &str| sandbox.kpk(&format!("run f.kpk saxpy 2 x=x.npy y.npy {rest}"));
     for taken in ["./f.kpk", "x.npy", "y.npy", "out.npy --save y=out.npy", "w.npy --expect y=w.npy"] {
-        run(&format!("--trace {taken}")).fails(2, "has another use");
+        run(&format!("--trace {taken}")).fails(2, "another name");
     }
     run("--trace no/t.json").fails(1, "cannot write no/t.json");
 }

@@ -110,6 +110,13 @@ fn no_command_writes_over_a_file_that_a_manifest_names() {
     let (manifest, shader) = ("# Mine.\n[kernel.main]\nfile = 'ramp.spv'\n", sandbox.read("data/ramp.spv"));
     sandbox.write("own/kernpak.toml", manifest);
     sandbox.write("own/ramp.spv", &shader);
+    sandbox.write("own/arrays.toml", "constant = { c = '../x.npy', d = 'c.npy' }");
+    sandbox.write("own/c.npy", sandbox.read("y.npy"));
+    sandbox.write("devices.json", sandbox.kpk("devices --json").stdout);
+    for file in ["softmax.json", "softmax.ttir", "softmax.ptx"] {
+        sandbox
+            .write(&format!("triton/{file}"), sandbox.read(&format!("samples/triton/softmax/cache/{file}")));
+    }
     for line in [
         "pack own/kernpak.toml -o own/ramp.spv",
         "pack own -o own/ramp.spv",
@@ -117,6 +124,13 @@ fn no_command_writes_over_a_file_that_a_manifest_names() {
         "bindgen own/kernpak.toml --lang c -o own/ramp.spv",
         "micro shim own/kernpak.toml -o own/ramp.spv",
         "extract own/kernpak.toml -o own",
+        "extract own/arrays.toml -o own",
+        "run own/kernpak.toml main zeros:f32:4 --trace own/ramp.spv",
+        "run own/kernpak.toml main zeros:f32:4 --save 0=own/ramp.spv",
+        "run data/ops.toml saxpy 2 x.npy y.npy --save y=own/c.npy --expect y=own/c.npy",
+        "init own -o own/ramp.spv --force",
+        "pack triton -o triton/softmax.json",
+        "prune own/kernpak.toml --target devices.json -o devices.json",
     ] {
         sandbox.kpk(line).fails(2, "is an input, and would be lost");
     }

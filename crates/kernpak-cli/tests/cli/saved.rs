@@ -203,6 +203,13 @@ fn so_do_the_files_of_triton_and_tvm() {
             assert_alike(&sandbox, file, &text(&sandbox, file), || contracts(&sandbox, input));
         }
     }
+    for (file, upper) in triton.iter().zip(["JSON", "TTIR", "PTX"]) {
+        sandbox.write(&format!("upper/softmax.{upper}"), sandbox.read(file));
+    }
+    assert_eq!(contracts(&sandbox, "upper"), contracts(&sandbox, "triton"));
+    sandbox.write("S.PTX", sandbox.read(&tvm[0]));
+    sandbox.write("S.TVM_META.JSON", sandbox.read(&tvm[1]));
+    assert_eq!(contracts(&sandbox, "S.PTX"), contracts(&sandbox, &tvm[0]));
     // Its images must not be packed as if they had no contract.
     for damaged in [String::new(), format!("// softmax\n{}", text(&sandbox, &triton[0]))] {
         sandbox.write(&triton[0], damaged);

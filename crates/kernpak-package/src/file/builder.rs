@@ -282,7 +282,9 @@ impl PackageBuilder {
             entries.insert(record::TVM.into(), record::encode(tvm)?);
         }
         for (key, record) in &entries {
-            let refused = |problem| unpackable(format!("the record `{}`: {problem}", key.escape_ascii()));
+            let refused = |problem| {
+                unpackable(format!("the record `{}`: {problem}; split it in two", key.escape_ascii()))
+            };
             crate::cbor::check_limits(record).map_err(refused)?;
         }
         Ok(entries)

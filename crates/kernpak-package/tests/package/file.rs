@@ -149,10 +149,10 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
 #[test]
 fn a_record_that_no_reader_would_take_is_not_written() {
     let mut tvm = kernpak_package::TvmMetadata::default();
-    tvm.inputs = Some(vec!["x".into(); 1 << 22]);
+    tvm.inputs = Some(vec!["x-x".repeat(1 << 22)]);
     assert_eq!(
         PackageBuilder::new().tvm(tvm).to_bytes().unwrap_err().to_string(),
-        "cannot pack: the record `tvm`: it has more than the 4194304 items allowed"
+        "cannot pack: the record `tvm`: it has more than the 8388608 items allowed; split it in two"
     );
 }
 

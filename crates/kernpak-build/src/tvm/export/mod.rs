@@ -110,11 +110,12 @@ impl Export {
     /// The output cannot be a file that is read.
     pub fn file(&self, input: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Exported, Error> {
         let (input, output) = (input.as_ref(), output.as_ref());
-        open::spare([input], output)?;
+        open::spare([input], [output])?;
         if let Some(exported) = self.rewrite(input, Output::of(output, self.era)?, output)? {
             return Ok(exported);
         }
-        let (package, mut warnings) = open::open_sparing(input, Some(output))?;
+        let opened = open::Opened::new(input)?;
+        let (package, mut warnings) = (opened.sparing([output])?, opened.warnings);
         let mut exported = self.package(&package, output).map_err(|mut error| {
             // What was passed over may be just what is missing.
             if let Error::Export { problem } = &mut error {

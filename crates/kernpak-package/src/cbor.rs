@@ -40,6 +40,11 @@ fn malformed() -> String {
     "its CBOR is malformed or cut short".into()
 }
 
+/// Exact for a short list, since a record may have millions of those. A long one's length is only a claim.
+fn room(length: Option<usize>) -> usize {
+    length.map_or(1, |length| length.min(16))
+}
+
 impl Reader<'_, '_> {
     fn header(&mut self) -> Result<Header, String> {
         let header = Decoder::from(&mut *self.bytes).pull().map_err(|_| malformed())?;
@@ -105,19 +110,17 @@ impl Reader<'_, '_> {
                 Value::Text(String::from_utf8(text).map_err(|_| malformed())?)
             }
             Header::Array(length) => {
-                let mut items = Vec::new();
+                let mut items = Vec::with_capacity(room(length));
                 while self.has_more(length, items.len()) {
                     items.push(self.item(depth + 1)?);
                 }
-                items.shrink_to_fit();
                 Value::Array(items)
             }
             Header::Map(length) => {
-                let mut pairs = Vec::new();
+                let mut pairs = Vec::with_capacity(room(length));
                 while self.has_more(length, pairs.len()) {
                     pairs.push((self.item(depth + 1)?, self.item(depth + 1)?));
                 }
-                pairs.shrink_to_fit();
                 Value::Map(pairs)
             }
         })

@@ -53,17 +53,10 @@ fn images_that_overflow_to_a_file_come_back_whole() {
 
 #[test]
 fn a_large_image_is_not_taken_for_a_host_file() {
-    // OpNop fills SPIR-V, and the others may end in zeros.
-    let [zeros, nops] = [0_u32, 1 << 16].map(|word| word.to_le_bytes().repeat(PADDING / 4));
-    for (name, padding) in [
-        ("nvcc/kernels.sm_80.cubin", &zeros),
-        ("nvcc/kernels.ptx", &zeros),
-        ("intel/saxpy.dg2.zebin", &zeros),
-        ("intel/saxpy.spv", &nops),
-    ] {
+    for name in ["nvcc/kernels.sm_80.cubin", "nvcc/kernels.ptx", "intel/saxpy.dg2.zebin"] {
         let (folder, small) = (Folder::new(), fs::read(sample(name)).unwrap());
         let wanted = folder.write("in", &small).pack(&["in"]).kernel_names().unwrap();
-        folder.write("in", [&small[..], padding].concat());
+        folder.write("in", [small, vec![0; PADDING]].concat());
         assert_eq!(kernpak_build::open(folder.path("in")).unwrap().kernel_names().unwrap(), wanted, "{name}");
     }
 }

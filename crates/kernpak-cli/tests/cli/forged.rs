@@ -26,6 +26,12 @@ fn the_golden_package_gives_its_stored_results() {
         );
         assert!(all.iter().chain(own).all(passed), "{report}");
     }
+}
+
+#[test]
+fn the_golden_package_is_copied_and_extracted_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.write("v1.kpk", V1);
     sandbox.kpk("pack v1.kpk -o copy.kpk --fast").succeeds();
     sandbox.kpk("extract v1.kpk -o parts").succeeds();
     sandbox.kpk("pack parts/kernpak.toml -o again.kpk --fast").succeeds();

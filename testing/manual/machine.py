@@ -16,7 +16,7 @@ CARGO_MESSAGES = os.environ.get("KERNPAK_TEST_CARGO_MESSAGES")
 REQUIRED = os.environ.get("KERNPAK_TEST_BACKENDS", "vulkan").split(",")
 
 DRIVERS = {"cuda": "KERNPAK_CUDA_LIBRARY", "level-zero": "KERNPAK_LEVEL_ZERO_LIBRARY"}
-PROGRAMS = {"nvcc": "nvcc", "registry": "docker-registry"}
+PROGRAMS = {"nvcc": "nvcc", "ocloc": "ocloc", "registry": "docker-registry"}
 MODULES = {"torch", "triton", "tvm"}
 LIBRARIES = {
     "c": (C_PREFIX, "scripts/test-manual"),

@@ -4,6 +4,7 @@ import re
 
 # What depends on the machine, or on the release of a compiler.
 UNSTABLE = [
+    (r"(?<=vulkan:\d )\((?:[^()\n]|\([^()\n]*\))*\)", "DEVICE"),
     (r"llvmpipe \(LLVM [^)]*\)", "DEVICE"),
     (r"[\d.]+ (?:[KMG]iB|bytes)\b(?!/)", "SIZE"),
     (r"[\d.]+ [kMGT]?B/s", "RATE"),
